@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings and fixtures, which is not part of the repository."""
+    if not (folder := os.environ.get("TOOLKIT_TEST_DATA")):
+        pytest.skip("TOOLKIT_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """The default engine on real weights."""
+    from toolkit import load_engine
+
+    return load_engine()

@@ -1,0 +1,1 @@
+"""Traces and what is computed from them: figures, plots, benchmarks and reports."""

@@ -1,0 +1,95 @@
+"""What a model family implements. An engine holds weights and is shared; state is per conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from toolkit.events import Event, Samples
+from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.streams.decoder import Codec
+
+
+class Dialogue(Protocol):
+    """Hears one conversation and answers it. It owns the KV cache; the session owns the history.
+
+    Both generators yield after each small step and may be abandoned, or hit by an exception, at any
+    point. The next call must then recover, which it can because `Chat` says all that the cache
+    should hold. Either yields `Forgotten` when it drops old messages to make room.
+    """
+
+    @property
+    def length(self) -> int:
+        """Positions in the cache."""
+
+    def begin_turn(self) -> None:
+        """Forget the audio of the last turn. It is kept until now, since the user may go on."""
+
+    def hear(self, samples: Samples) -> None:
+        """Store audio at the engine's rate. This runs no model."""
+
+    def prefill(self, chat: Chat) -> Iterator[Event]:
+        """Bring the cache up to date with `chat` and with the audio heard. Yield nothing if it is.
+
+        A duplex model does all its work here, and yields `Text`, `Frames` or `Audio` as it goes.
+        """
+
+    def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
+        """Close the user's turn, which is `text` if they typed, and answer it.
+
+        Yield a final `Transcript`, then `Token`, `Text` and any `Frames` or `Audio`, then `End`.
+        A turn without speech has an empty transcript and no answer.
+        """
+
+    def close(self) -> None:
+        """Free whatever the conversation held."""
+
+
+class Speaker(Protocol):
+    """One conversation's state of a `Voice`."""
+
+    def begin(self, settings: Settings, user: Message | None) -> None:
+        """Start an answer to `user`, dropping whatever is left of the last one."""
+
+    def push(self, text: str) -> None:
+        """Store text to be spoken. This runs no model."""
+
+    def frames(self, final: bool) -> Iterator[Event]:
+        """Yield `Frames` for as much of the stored text as allows; with `final`, for all of it.
+
+        Yield `End` on stopping short, with the unspoken text in its detail.
+        """
+
+
+class Voice(Protocol):
+    """Text in, frames out."""
+
+    @property
+    def codec(self) -> Codec: ...
+
+    def speaker(self) -> Speaker: ...
+
+
+class Detector(Protocol):
+    """Voice activity in one stream of audio."""
+
+    rate: int
+    hop: int
+
+    def push(self, samples: Samples) -> list[float]:
+        """The probability of speech in each `hop` samples that are now complete."""
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """Loaded models, ready for any number of sessions."""
+
+    dialogue: Callable[[], Dialogue]
+    rate: int = 16_000  # of the audio that the dialogue hears
+    voice: Voice | None = None  # speaks the dialogue's text
+    codec: Codec | None = None  # decodes the dialogue's own frames
+    detector: Callable[[], Detector] | None = None  # needed for hands-free turn-taking
+    duplex: bool = False  # it answers while it listens, and takes turns by itself
+    remote: bool = False  # its steps wait on a network, not on this machine's cores
+    info: Mapping[str, str] = field(default_factory=dict)  # model names and revisions, for traces

@@ -1,0 +1,196 @@
+"""The frozen values that flow between stages. The stream of them is the trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Samples: TypeAlias = "NDArray[np.float32]"  # mono, full scale is 1
+FrameArray: TypeAlias = "NDArray[Any]"  # [T, C] latents or codes
+Clock: TypeAlias = Callable[[], float]  # seconds
+Reason: TypeAlias = Literal["finished", "limit", "cancelled", "invalid"]
+
+AUDIBLE = 0.01  # of full scale
+
+
+class Word(NamedTuple):
+    """When a word is spoken: in frames within a `Frames` event, in samples within a reply."""
+
+    text_end: int  # characters of the reply's text, up to the end of this word
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One finished step. Models leave these three fields alone; the session fills them in."""
+
+    kind: ClassVar[str]
+    time: float = 0.0  # the session's clock when the step ended
+    duration: float = 0.0  # seconds of compute that the step took
+    turn: int = 0  # from 1; 0 before the first turn
+
+
+@dataclass(frozen=True)
+class TurnStart(Event):
+    """The session began to listen."""
+
+    kind = "turn_start"
+
+
+@dataclass(frozen=True)
+class UserAudio(Event):
+    """Audio reached the session."""
+
+    kind = "user_audio"
+    samples: Samples = field(repr=False, compare=False)
+    rate: int
+
+
+@dataclass(frozen=True)
+class Speech(Event):
+    """The user began or stopped speaking, at the clock time `at`, which precedes its detection."""
+
+    kind = "speech"
+    active: bool
+    at: float
+
+
+@dataclass(frozen=True)
+class Transcript(Event):
+    """The user's words so far. A final one closes the user's turn."""
+
+    kind = "transcript"
+    text: str
+    final: bool = False
+    # From a model that listens to audio itself: what the history must keep in place of text.
+    audio: Samples | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Verdict(Event):
+    """How likely it is, by meaning, that the user has finished."""
+
+    kind = "verdict"
+    finished: float
+
+
+@dataclass(frozen=True)
+class CacheChange(Event):
+    """`tokens` entered or left the KV cache, which now holds `length`."""
+
+    kind = "cache"
+    action: Literal["append", "rewind", "evict"]
+    tokens: int
+    length: int
+    bytes: int = 0
+    counts: Mapping[str, int] = field(default_factory=dict)  # `length` by kind of token
+
+
+@dataclass(frozen=True)
+class Forgotten(Event):
+    """The oldest `messages` left the history."""
+
+    kind = "forgotten"
+    messages: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Token(Event):
+    """A generated text token; the cache then held `length`."""
+
+    kind = "token"
+    id: int
+    length: int = 0
+
+
+@dataclass(frozen=True)
+class Text(Event):
+    """The next characters of the reply."""
+
+    kind = "text"
+    text: str
+
+
+@dataclass(frozen=True)
+class Frames(Event):
+    """Speech frames for the codec. `last` ends a run that is decoded on its own, such as a phrase."""
+
+    kind = "frames"
+    frames: FrameArray = field(repr=False, compare=False)
+    words: tuple[Word, ...] = ()
+    last: bool = False
+
+
+@dataclass(frozen=True)
+class Audio(Event):
+    """The next samples of the reply."""
+
+    kind = "audio"
+    samples: Samples = field(repr=False, compare=False)
+    rate: int
+
+
+@dataclass(frozen=True)
+class End(Event):
+    """The reply is over."""
+
+    kind = "end"
+    reason: Reason
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Release(Event):
+    """The turn was judged over: a reply prepared ahead may be played from now on."""
+
+    kind = "release"
+
+
+@dataclass(frozen=True)
+class Retract(Event):
+    """The user went on: the reply so far is thrown away and the same turn continues."""
+
+    kind = "retract"
+
+
+@dataclass(frozen=True)
+class Interrupt(Event):
+    """The player stopped after `played` samples, and the history keeps only `heard`."""
+
+    kind = "interrupt"
+    played: int
+    heard: str
+    unheard: str
+
+
+@dataclass(frozen=True)
+class Checkpoint(Event):
+    """A snapshot was taken or restored, with `length` tokens in the cache."""
+
+    kind = "checkpoint"
+    action: Literal["snapshot", "restore"]
+    length: int
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """Something the user should know, such as audio dropped by a full queue."""
+
+    kind = "notice"
+    message: str
+
+
+def timed(events: Iterable[Event], clock: Clock, turn: int = 0) -> Iterator[Event]:
+    """Stamp each event with the time spent making it. Time spent by the consumer is left out."""
+    started = clock()
+    for event in events:
+        now = clock()
+        yield replace(event, time=now, duration=now - started, turn=turn)
+        started = clock()

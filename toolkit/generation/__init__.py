@@ -1,0 +1,1 @@
+"""The KV context and sampling."""

@@ -1,0 +1,1 @@
+"""Model families, one file or folder each. `loading.load_engine` puts them together."""
