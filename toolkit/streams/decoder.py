@@ -1,0 +1,279 @@
+"""Codec frames in, chunks of samples out: a small first chunk, then larger ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Literal, Protocol, Self, TypeAlias, cast
+
+import numpy as np
+
+from toolkit.errors import ModelError, require
+from toolkit.events import FrameArray, Samples
+from toolkit.streams.audio import to_array
+
+FIRST_CHUNK_SECONDS = 0.16
+CHUNK_SECONDS = 1.0
+
+Fade: TypeAlias = Literal["linear", "equal_power"]
+
+
+class _Framed(Protocol):
+    @property
+    def rate(self) -> int:
+        """Samples a second."""
+
+    @property
+    def hop(self) -> int:
+        """Samples a frame."""
+
+
+class WindowCodec(_Framed, Protocol):
+    """A codec without state: a frame's samples depend on so many frames to either side."""
+
+    @property
+    def left_context(self) -> int: ...
+
+    @property
+    def right_context(self) -> int: ...
+
+    def decode(self, frames: FrameArray, /) -> object:
+        """`[T, C]` frames to `[T * hop]` samples, as an array or a tensor."""
+
+
+class CodecStream(Protocol):
+    """One utterance's state in a `StatefulCodec`."""
+
+    def decode(self, frames: FrameArray, /) -> object:
+        """The next samples, as an array or a tensor. They may lag behind the frames."""
+
+    def flush(self) -> object:
+        """The samples still owed, which bring the total to `frames * hop`."""
+
+
+class StatefulCodec(_Framed, Protocol):
+    """A codec that remembers earlier frames, and so needs neither context nor overlap."""
+
+    def stream(self) -> CodecStream:
+        """Fresh state over the shared weights."""
+
+
+Codec: TypeAlias = WindowCodec | StatefulCodec
+
+
+@dataclass(frozen=True)
+class Chunking:
+    """How frames are grouped for decoding. `None` means a default derived from the codec."""
+
+    chunk_frames: int | None = None  # chunks double up to this; about 1 s
+    first_chunk_frames: int | None = None  # about 160 ms
+    overlap_frames: int = 0  # decoded twice and crossfaded; a chunk that is too short overlaps less
+    context_frames: int | None = None  # on each side, in place of the codec's own
+    fade: Fade = "linear"  # equal power suits decodes that are unrelated, and lifts equal ones by 3 dB
+
+    def __post_init__(self) -> None:
+        for name, value, least in (
+            ("chunk_frames", self.chunk_frames, 1),
+            ("first_chunk_frames", self.first_chunk_frames, 1),
+            ("overlap_frames", self.overlap_frames, 0),
+            ("context_frames", self.context_frames, 0),
+        ):
+            default = value is None and name != "overlap_frames"
+            valid = default or (isinstance(value, Integral) and int(value) >= least)
+            require(valid, f"{name} must be a whole number of at least {least}, not {value!r}.")
+        fades = ("linear", "equal_power")
+        require(self.fade in fades, f"fade must be 'linear' or 'equal_power', not {self.fade!r}.")
+
+    def sizes(self, codec: Codec) -> tuple[int, int]:
+        """Frames in the first chunk and in a full-grown one."""
+        per_second = codec.rate / codec.hop
+        small = max(1, round(FIRST_CHUNK_SECONDS * per_second))
+        full = self.chunk_frames or max(self.first_chunk_frames or 1, round(CHUNK_SECONDS * per_second))
+        return self.first_chunk_frames or min(small, full), full
+
+
+class AudioStreamDecoder:
+    """Decodes frames as they come, into exactly `frames * hop` samples.
+
+    The chunks are the same however the frames were split. With the codec's own context they join into
+    the offline result. A codec that has a `stream` method is run through it.
+    """
+
+    def __init__(
+        self,
+        codec: Codec,
+        chunk_frames: int | None = None,
+        first_chunk_frames: int | None = None,
+        overlap_frames: int = 0,
+        context_frames: int | None = None,
+        fade: Fade = "linear",
+    ) -> None:
+        self.codec = codec
+        self.chunking = Chunking(chunk_frames, first_chunk_frames, overlap_frames, context_frames, fade)
+        self._first_size, self._full_size = self.chunking.sizes(codec)
+        self.reset()
+
+    @classmethod
+    def of(cls, codec: Codec, chunking: Chunking) -> Self:
+        """A decoder with the options in `chunking`."""
+        sizes = chunking.chunk_frames, chunking.first_chunk_frames
+        return cls(codec, *sizes, chunking.overlap_frames, chunking.context_frames, chunking.fade)
+
+    def push(self, frames: object) -> list[Samples]:
+        """Store `[T, C]` frames and decode every chunk that is ready."""
+        self.add(frames)
+        return list(self.chunks())
+
+    def flush(self) -> list[Samples]:
+        """Decode the rest, then `reset`."""
+        try:
+            return list(self.chunks(final=True))
+        finally:
+            self.reset()
+
+    def reset(self) -> None:
+        """Drop whatever is stored, and start again with a small chunk."""
+        self._size = self._first_size
+        self._run: _Run | None = None
+
+    def add(self, frames: object) -> None:
+        """Store a copy of `[T, C]` frames, NumPy or torch. This runs no model."""
+        array = to_array(frames)
+        if array.shape[:1] == (0,):
+            return
+        require(array.ndim == 2, f"Frames must have the shape [T, C], not {list(array.shape)}.")
+        run = self._run or self._begin()
+        run.frames.add(array)
+        self._run = run
+
+    def chunks(self, final: bool = False) -> Iterator[Samples]:
+        """Decode one chunk per pull. If this is abandoned, the next call goes on where it stopped.
+
+        `final` decodes all that is stored and ends the run, such as a phrase: later frames are decoded
+        without it as context. The chunk size stays as large as it has grown.
+        """
+        while (run := self._run) and (final or run.frames.waiting >= self._size + run.lookahead):
+            count = min(self._size, run.frames.waiting)
+            ends = run.frames.waiting == count < self._size + run.lookahead
+            samples = run.finish() if ends else run.decode(count)
+            if count == self._size:
+                self._size = min(2 * self._size, self._full_size)
+            if ends:
+                self._run = None
+            if len(samples):
+                yield samples
+
+    def _begin(self) -> _Run:
+        if hasattr(self.codec, "stream"):
+            return _StatefulRun(cast(StatefulCodec, self.codec))
+        return _WindowRun(self.codec, self.chunking)
+
+
+class _FrameQueue:
+    """Frames that wait to be decoded, after some that are kept as context."""
+
+    def __init__(self) -> None:
+        self._pieces: list[FrameArray] = []
+        self.kept = 0
+        self.waiting = 0
+
+    def add(self, frames: FrameArray) -> None:
+        width = (self._pieces[0] if self._pieces else frames).shape[1]
+        require(frames.shape[1] == width, f"Frames had {width} channels and now have {frames.shape[1]}.")
+        self._pieces.append(frames.copy())
+        self.waiting += len(frames)
+
+    def window(self, count: int) -> FrameArray:
+        """The kept frames and up to `count` waiting ones, in a copy that the codec may change."""
+        if len(self._pieces) > 1:
+            self._pieces = [np.concatenate(self._pieces)]
+        return self._pieces[0][: self.kept + count].copy()
+
+    def advance(self, count: int, keep: int) -> None:
+        """Pass over `count` frames of the last window, leaving up to `keep` before the next."""
+        drop = max(0, self.kept + count - keep)
+        self._pieces[0] = self._pieces[0][drop:]
+        self.kept += count - drop
+        self.waiting -= count
+
+
+class _WindowRun:
+    """Decodes each chunk with its context, and trims the context off."""
+
+    def __init__(self, codec: WindowCodec, chunking: Chunking) -> None:
+        self._codec, self._chunking = codec, chunking
+        context = chunking.context_frames
+        self._left = codec.left_context if context is None else context
+        self.lookahead = codec.right_context if context is None else context
+        self.frames = _FrameQueue()
+        self._held: Samples = np.zeros(0, np.float32)  # the last chunk's end, to be decoded again
+
+    def decode(self, count: int) -> Samples:
+        samples, hop = self._blend(count), self._codec.hop
+        overlap = min(self._chunking.overlap_frames, count, len(samples) // hop - 1)
+        ready, self._held = np.split(samples, [len(samples) - overlap * hop])
+        self.frames.advance(count, keep=self._left + overlap)
+        return ready
+
+    def finish(self) -> Samples:
+        return self._blend(self.frames.waiting) if self.frames.waiting else self._held
+
+    def _blend(self, count: int) -> Samples:
+        """The held samples, faded into their second decode, and the next `count` frames."""
+        hop, held = self._codec.hop, len(self._held)
+        window = self.frames.window(count + self.lookahead)
+        decoded = _samples(self._codec.decode(window))
+        _check_length(len(decoded), len(window), hop)
+        start = self.frames.kept * hop
+        samples = decoded[start - held : start + count * hop]
+        if held:
+            samples[:held] = _crossfade(self._held, samples[:held], self._chunking.fade)
+        return samples
+
+
+class _StatefulRun:
+    """Hands each frame once to a stream of the codec."""
+
+    lookahead = 0
+
+    def __init__(self, codec: StatefulCodec) -> None:
+        self._codec = codec
+        self._stream: CodecStream | None = None
+        self._frames_in = self._samples_out = 0
+        self.frames = _FrameQueue()
+
+    def decode(self, count: int) -> Samples:
+        if self._stream is None:
+            self._stream = self._codec.stream()
+        samples = _samples(self._stream.decode(self.frames.window(count)))
+        self.frames.advance(count, keep=0)
+        self._frames_in += count
+        self._samples_out += len(samples)
+        return samples
+
+    def finish(self) -> Samples:
+        last = [self.decode(self.frames.waiting)] if self.frames.waiting else []
+        assert self._stream is not None  # a run has at least one frame
+        rest = _samples(self._stream.flush())
+        _check_length(self._samples_out + len(rest), self._frames_in, self._codec.hop)
+        return np.concatenate([*last, rest])
+
+
+_Run: TypeAlias = _WindowRun | _StatefulRun
+
+
+def _samples(decoded: object) -> Samples:
+    return to_array(decoded).astype(np.float32).reshape(-1)
+
+
+def _check_length(samples: int, frames: int, hop: int) -> None:
+    if samples != frames * hop:
+        raise ModelError(f"The codec gave {samples} samples for {frames} frames, not {frames * hop}.")
+
+
+def _crossfade(old: Samples, new: Samples, fade: Fade) -> Samples:
+    ramp = ((np.arange(len(old)) + 0.5) / len(old)).astype(np.float32)
+    if fade == "linear":
+        return old + (new - old) * ramp
+    return np.asarray(old * np.cos(ramp * np.pi / 2) + new * np.sin(ramp * np.pi / 2), np.float32)

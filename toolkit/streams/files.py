@@ -1,0 +1,178 @@
+"""Reading and writing audio files, and writing any file so that it is whole or absent."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+import soundfile
+
+from toolkit.errors import InputError, require
+from toolkit.events import Samples
+from toolkit.streams.audio import Resampler, check_rate, resample
+from toolkit.streams.readers import BLOCK_SAMPLES, read_blocks
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_SECONDS = 3600
+MAX_PIPE_BYTES = 2**31  # a pipe is copied to a temporary file, since decoders need to seek
+
+_FORMATS = {
+    ".wav": ("WAV", "PCM_16"),
+    ".flac": ("FLAC", "PCM_16"),
+    ".aiff": ("AIFF", "PCM_16"),
+    ".aif": ("AIFF", "PCM_16"),
+    ".ogg": ("OGG", "VORBIS"),
+    ".opus": ("OGG", "OPUS"),
+    ".mp3": ("MP3", "MPEG_LAYER_III"),
+}
+_ONLY_RATES = {
+    "OPUS": (8_000, 12_000, 16_000, 24_000, 48_000),
+    "MPEG_LAYER_III": (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000),
+    "VORBIS": range(8_000, 192_001),
+}
+
+
+def load_audio(path: PathLike | BinaryIO, rate: int = 16_000) -> Samples:
+    """The audio in a file of any common format, as mono float32 at `rate`."""
+    return _read(path, check_rate(rate))[0]
+
+
+def read_audio(source: PathLike | BinaryIO) -> tuple[Samples, int]:
+    """The audio in a path or a binary file, as mono float32, and its own rate."""
+    return _read(source, None)
+
+
+def _read(source: PathLike | BinaryIO, to: int | None) -> tuple[Samples, int]:
+    pieces: list[Samples] = []
+    try:
+        with _seekable(source) as file:
+            for rate, blocks in groupby(read_blocks(file, MAX_SECONDS), key=lambda block: block[1]):
+                to = to or rate  # joined MP3 files can change rate on the way
+                resampler = Resampler(rate, to, "HQ")
+                pieces += [resampler.push(samples) for samples, _ in blocks]
+                pieces.append(resampler.flush())
+    except (OSError, ValueError) as error:
+        name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "the audio")
+        raise InputError(f"Cannot read {_one_line(name)}: {_cause(error)}.") from error
+    return np.concatenate(pieces), check_rate(to)
+
+
+@contextmanager
+def _seekable(source: PathLike | BinaryIO) -> Iterator[BinaryIO]:
+    with ExitStack() as stack:
+        file = (
+            stack.enter_context(Path(source).open("rb")) if isinstance(source, str | os.PathLike) else source
+        )
+        if file.seekable():
+            yield file
+            return
+        copy = stack.enter_context(tempfile.TemporaryFile())
+        while data := file.read(2**20):
+            copy.write(data)
+            require(copy.tell() <= MAX_PIPE_BYTES, f"it is larger than the limit of {MAX_PIPE_BYTES} bytes")
+        yield copy
+
+
+def save_audio(path: PathLike, samples: object, rate: int) -> None:
+    """Write mono audio atomically, in the format of the extension, or as WAV if there is none.
+
+    A lossy format that cannot hold `rate` is written at 48 kHz.
+    """
+    container, encoding = _format(path)
+    to = rate if check_rate(rate) in _ONLY_RATES.get(encoding, (rate,)) else 48_000
+    mono = resample(samples, rate, to, "HQ").clip(-1, 1)
+    encoded = io.BytesIO()  # libsndfile would not say why a write to the disk failed
+    with soundfile.SoundFile(encoded, "w", int(to), 1, encoding, format=container) as sound:
+        for start in range(0, len(mono), BLOCK_SAMPLES):  # one long write overflows Vorbis's stack
+            sound.write(mono[start : start + BLOCK_SAMPLES])
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(encoded.getvalue())
+
+
+def check_audio_output(path: PathLike) -> None:
+    """Raise `InputError` now if `save_audio` could not write `path`, or does not know its extension."""
+    check_writable(path)
+    _format(path)
+
+
+def _format(path: PathLike) -> tuple[str, str]:
+    suffix = Path(path).suffix.lower() or ".wav"
+    known = ", ".join(_FORMATS)
+    require(suffix in _FORMATS, f"Cannot write {_one_line(path)}: the extension must be one of {known}.")
+    return _FORMATS[suffix]
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise `InputError` now if `atomic_write` could not write `path`. Nothing is left behind."""
+    with _temporary(Path(path)):
+        pass
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same extension, which becomes `path` if the block succeeds.
+
+    A link is followed, and a device or a pipe is written to, not replaced. An `OSError`, such as a full
+    disk, becomes an `InputError`.
+    """
+    target = Path(path)
+    with _temporary(target) as temporary:
+        yield temporary
+        with temporary.open("r+b") as written:
+            if _is_stream(target):
+                with target.open("ab") as stream:
+                    shutil.copyfileobj(written, stream)
+                return
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(os.path.realpath(target))
+
+
+@contextmanager
+def _temporary(target: Path) -> Iterator[Path]:
+    """An empty file to stand in for `target`, removed afterwards."""
+    try:
+        if target.is_dir():
+            raise IsADirectoryError
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        folder = Path(tempfile.gettempdir()) if _is_stream(target) else Path(os.path.realpath(target)).parent
+        if not folder.is_dir():
+            raise FileNotFoundError(errno.ENOENT, "Its folder does not exist")
+        temporary = folder / f".{uuid.uuid4().hex}{target.suffix}"
+        temporary.touch(exist_ok=False)
+        try:
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {_one_line(target)}: {_cause(error)}.") from error
+
+
+def _is_stream(target: Path) -> bool:
+    """A device, a pipe, or an open descriptor such as /dev/stdout, which may lead to a plain file."""
+    descriptor = target.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
+    return target.exists() and (descriptor or not target.is_file())
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, IsADirectoryError):
+        return "it is a folder"
+    text = _one_line(getattr(error, "strerror", None) or error).rstrip(".")
+    return text[:1].lower() + text[1:]
+
+
+def _one_line(value: object) -> str:
+    return " ".join(str(value).splitlines())
