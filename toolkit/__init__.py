@@ -1,0 +1,54 @@
+"""Speech models that listen and answer in real time. Each name loads on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from toolkit.bridge import TextStreamBridge as TextStreamBridge
+    from toolkit.conversation import Conversation as Conversation
+    from toolkit.engine import Engine as Engine
+    from toolkit.errors import ToolkitError as ToolkitError
+    from toolkit.generation.chat import Settings as Settings
+    from toolkit.generation.sampling import Sampling as Sampling
+    from toolkit.generation.snapshot import Snapshot as Snapshot
+    from toolkit.models.loading import load_engine as load_engine
+    from toolkit.models.loading import load_voice as load_voice
+    from toolkit.session import StreamingSession as StreamingSession
+    from toolkit.streams.decoder import AudioStreamDecoder as AudioStreamDecoder
+    from toolkit.streams.decoder import Chunking as Chunking
+    from toolkit.streams.detokenizer import TextDeltaDecoder as TextDeltaDecoder
+    from toolkit.streams.files import load_audio as load_audio
+    from toolkit.streams.files import save_audio as save_audio
+    from toolkit.streams.phrases import PhraseSplitter as PhraseSplitter
+    from toolkit.streams.tokenizer import TextDeltaTokenizer as TextDeltaTokenizer
+
+_HOMES = {
+    "AudioStreamDecoder": "streams.decoder",
+    "Chunking": "streams.decoder",
+    "Conversation": "conversation",
+    "Engine": "engine",
+    "PhraseSplitter": "streams.phrases",
+    "Sampling": "generation.sampling",
+    "Settings": "generation.chat",
+    "Snapshot": "generation.snapshot",
+    "StreamingSession": "session",
+    "TextDeltaDecoder": "streams.detokenizer",
+    "TextDeltaTokenizer": "streams.tokenizer",
+    "TextStreamBridge": "bridge",
+    "ToolkitError": "errors",
+    "load_audio": "streams.files",
+    "load_engine": "models.loading",
+    "load_voice": "models.loading",
+    "save_audio": "streams.files",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'toolkit' has no attribute {name!r}")
+    return getattr(import_module(f"toolkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

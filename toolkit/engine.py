@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from toolkit.events import Event, Samples
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat
 from toolkit.streams.decoder import Codec
 
 
@@ -39,7 +39,7 @@ class Dialogue(Protocol):
         """Close the user's turn, which is `text` if they typed, and answer it.
 
         Yield a final `Transcript`, then `Token`, `Text` and any `Frames` or `Audio`, then `End`.
-        A turn without speech has an empty transcript and no answer.
+        A turn without speech has an empty transcript, with no audio, and no answer.
         """
 
     def close(self) -> None:
@@ -49,8 +49,11 @@ class Dialogue(Protocol):
 class Speaker(Protocol):
     """One conversation's state of a `Voice`."""
 
-    def begin(self, settings: Settings, user: Message | None) -> None:
-        """Start an answer to `user`, dropping whatever is left of the last one."""
+    def begin(self, chat: Chat) -> None:
+        """Start an utterance, dropping whatever is left of the last one.
+
+        The history ends with the user's message that this answers, or is empty for plain speech.
+        """
 
     def push(self, text: str) -> None:
         """Store text to be spoken. This runs no model."""

@@ -68,7 +68,7 @@ class Transcript(Event):
     kind = "transcript"
     text: str
     final: bool = False
-    # From a model that listens to audio itself: what the history must keep in place of text.
+    # On a final one: the turn's speech, which the history keeps for models that listen to it.
     audio: Samples | None = field(default=None, repr=False, compare=False)
 
 

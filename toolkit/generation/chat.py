@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from bisect import bisect_left
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
-from toolkit.errors import require
-from toolkit.events import FrameArray, Samples
+from toolkit.errors import InputError, require
+from toolkit.events import Event, Forgotten, FrameArray, Samples
 from toolkit.generation.sampling import Sampling
 from toolkit.streams.decoder import Chunking
 
 MAX_TEXT = 100_000  # characters in one message
+USUAL_TURN = 64  # cache positions kept free for the user's next turn
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,34 @@ class Settings:
     def __post_init__(self) -> None:
         check_text(self.system, "the system prompt")
         require(self.mode in ("text", "speech", "both"), f"mode is text, speech or both, not {self.mode!r}")
+        for name in ("history", "prefill"):
+            require(getattr(self, name) in (True, False), f"{name} is true or false, not {getattr(self, name)!r}")
         for name in ("max_new_tokens", "max_context", "first_phrase_words"):
             value = getattr(self, name)
             require(isinstance(value, int) and value > 0, f"{name} must be a whole number above 0, not {value}")
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Settings:
+        """The inverse of `dataclasses.asdict`."""
+        return cls().updated(values)
+
+    def updated(self, values: Mapping[str, Any]) -> Settings:
+        """A copy with some fields changed. Those of `sampling` and `chunking` may be named directly."""
+        changes: dict[str, Any] = {}
+        parts: dict[str, dict[str, Any]] = {"sampling": {}, "chunking": {}}
+        owners = {f.name: part for part in parts for f in fields(getattr(self, part))}
+        for name, value in values.items():
+            if name in parts and isinstance(value, Mapping):
+                parts[name].update(value)
+            elif name in owners:
+                parts[owners[name]][name] = value
+            else:
+                require(name in {f.name for f in fields(self)} - set(parts), f"there is no setting {name!r}")
+                changes[name] = value
+        try:
+            return replace(self, **changes, **{p: replace(getattr(self, p), **v) for p, v in parts.items()})
+        except TypeError as error:
+            raise InputError(f"a setting has the wrong name or type in {dict(values)}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -40,8 +68,8 @@ class Message:
     role: Literal["user", "assistant"]
     text: str
     unheard: str = ""  # the rest of an interrupted reply; for display, never shown to a model
-    audio: Samples | None = field(default=None, repr=False, compare=False)  # for models that hear audio
-    frames: FrameArray | None = field(default=None, repr=False, compare=False)  # for those that speak frames
+    audio: Samples | None = field(default=None, repr=False, compare=False)  # the user's, at the engine's rate
+    frames: FrameArray | None = field(default=None, repr=False, compare=False)  # if the dialogue spoke them
 
 
 @dataclass(frozen=True)
@@ -57,3 +85,27 @@ def check_text(text: str, what: str) -> None:
     require(isinstance(text, str), f"{what} must be a string, not {type(text).__name__}")
     require(len(text) <= MAX_TEXT, f"{what} has {len(text):,} characters; the limit is {MAX_TEXT:,}")
     require(text.encode(errors="replace").decode() == text, f"{what} is not valid Unicode")
+
+
+def make_room(chat: Chat, size: Callable[[Chat], int], answering: bool) -> Generator[Event, None, Chat]:
+    """Drop the oldest turns if the context is nearly full, and return what is left of `chat`.
+
+    `size` counts the positions that a chat needs, with the user's new turn if `answering`. All that
+    stays must be computed again, so half the context is freed at once, between turns if possible.
+    """
+    limit, reply = chat.settings.max_context, chat.settings.max_new_tokens
+    spare = min(reply, limit // 4) if answering else min(reply + USUAL_TURN, limit // 2)
+    if size(chat) + spare <= limit:
+        return chat
+
+    def without(turns: int) -> Chat:
+        return replace(chat, history=chat.history[2 * turns :])
+
+    turns = len(chat.history) // 2
+    if answering:
+        alone = size(without(turns))
+        require(alone < limit, f"this turn needs {alone:,} tokens with the system prompt; max_context is {limit:,}")
+    turns = bisect_left(range(turns), True, key=lambda n: size(without(n)) <= limit // 2)
+    if turns:
+        yield Forgotten(2 * turns, "the context is full")
+    return without(turns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from dataclasses import dataclass
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,12 @@ class Sampling:
 
     def __post_init__(self) -> None:
         require(0 <= self.temperature < math.inf, f"temperature must be 0 or more, not {self.temperature}")
-        require(self.top_k >= 0, f"top_k must be 0 or more, not {self.top_k}")
+        require(index(self.top_k) >= 0, f"top_k must be 0 or more, not {self.top_k}")
         require(0 < self.top_p <= 1, f"top_p must be above 0 and at most 1, not {self.top_p}")
         penalty, window = self.repetition_penalty, self.repetition_window
         require(0 < penalty < math.inf, f"repetition_penalty must be above 0, not {penalty}")
-        require(window is None or window > 0, f"repetition_window must be above 0, not {window}")
-        require(self.seed >= 0, f"seed must be 0 or more, not {self.seed}")
+        require(window is None or index(window) > 0, f"repetition_window must be above 0, not {window}")
+        require(index(self.seed) >= 0, f"seed must be 0 or more, not {self.seed}")
 
 
 class Sampler:

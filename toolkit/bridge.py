@@ -1,0 +1,117 @@
+"""Text deltas in, audio chunks out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+from toolkit.engine import Engine, Voice
+from toolkit.errors import InputError
+from toolkit.events import Audio, End, Event, Frames, Samples, Text, Word
+from toolkit.generation.chat import Chat, Settings
+from toolkit.streams.decoder import AudioStreamDecoder, Chunking, Codec
+from toolkit.streams.detokenizer import TextDeltaDecoder
+
+Delta = str | int | Sequence[int]
+
+
+class Utterance:
+    """Decodes the frames of one reply, and notes when each word sounds."""
+
+    def __init__(self, codec: Codec, chunking: Chunking) -> None:
+        self.codec = codec
+        self.words: list[Word] = []  # in samples
+        self._decoder = AudioStreamDecoder.of(codec, chunking)
+        self._frames = 0
+
+    def decode(self, event: Frames) -> Iterator[Audio]:
+        hop, first = self.codec.hop, self._frames
+        self.words += [Word(w.text_end, (first + w.start) * hop, (first + w.end) * hop) for w in event.words]
+        self._frames += len(event.frames)
+        self._decoder.add(event.frames)
+        return self.drain(event.last)
+
+    def drain(self, final: bool) -> Iterator[Audio]:
+        return (Audio(chunk, self.codec.rate) for chunk in self._decoder.chunks(final=final))
+
+
+class TextStreamBridge:
+    """Speaks text while it is still being written. Ids need the `tokenizer` that made them.
+
+    Use `stream` on any iterator of deltas, or `push` and `flush`. `end` says how the last utterance ended.
+    """
+
+    def __init__(self, voice: Voice | Engine, settings: Settings | None = None, tokenizer: Any = None) -> None:
+        chosen = voice.voice if isinstance(voice, Engine) else voice
+        if chosen is None:
+            raise InputError("this engine has no voice that takes text")
+        self._codec, self._speaker = chosen.codec, chosen.speaker()
+        self._settings, self._tokenizer = settings or Settings(), tokenizer
+        self._open = False
+        self.rate = self._codec.rate
+        self.utterance = Utterance(self._codec, self._settings.chunking)
+        self.end: End | None = None
+
+    def stream(self, deltas: Iterable[Delta]) -> Iterator[Samples]:
+        """One utterance as audio chunks. A delta is read only when the audio before it has been taken."""
+        return (event.samples for event in self.events(deltas) if isinstance(event, Audio))
+
+    def events(self, deltas: Iterable[Delta]) -> Iterator[Event]:
+        """One utterance as `Text`, `Frames` and `Audio` events, then `End`."""
+        self.begin()
+        try:
+            for delta in deltas:
+                if text := self.add(delta):
+                    yield Text(text)
+                yield from self.speak(final=False)
+                if self.end:
+                    break
+            yield from self.speak(final=True)
+        finally:
+            self._open, self.end = False, self.end or End("cancelled")
+        yield self.end
+
+    def push(self, delta: Delta) -> list[Samples]:
+        self.add(delta)
+        return [event.samples for event in self.speak(final=False) if isinstance(event, Audio)]
+
+    def flush(self) -> list[Samples]:
+        return [event.samples for event in self.speak(final=True) if isinstance(event, Audio)]
+
+    def begin(self, chat: Chat | None = None) -> None:
+        """Start an utterance, as the next message of `chat` if there is one."""
+        chat = chat or Chat(self._settings)
+        self._speaker.begin(chat)
+        self._ids = None if self._tokenizer is None else TextDeltaDecoder(self._tokenizer, skip_special_tokens=True)
+        self.utterance, self.end, self._open = Utterance(self._codec, chat.settings.chunking), None, True
+
+    def add(self, delta: Delta) -> str:
+        """Store a delta without running a model. Returns its text."""
+        if not self._open:
+            self.begin()
+        if not isinstance(delta, str):
+            if self._ids is None:
+                raise InputError("to speak token ids, give the bridge the tokenizer that made them")
+            ids: Any = [delta] if isinstance(delta, Integral) else delta
+            delta = self._ids.push([int(i) for i in ids])
+        self._speaker.push(delta)
+        return delta
+
+    def speak(self, final: bool) -> Iterator[Event]:
+        """`Frames` and `Audio` for what is stored, a step at a time. `final` ends the utterance."""
+        if not self._open:
+            return
+        if final and self._ids:
+            self._speaker.push(self._ids.flush())
+        for event in () if self.end else self._speaker.frames(final):
+            if isinstance(event, End):
+                self.end = event
+                break
+            yield event
+            if isinstance(event, Frames):
+                yield from self.utterance.decode(event)
+        if final or self.end:
+            yield from self.utterance.drain(final=True)
+        if final:
+            self._open, self.end = False, self.end or End("finished")

@@ -1,0 +1,119 @@
+"""Model files: from a folder or the Hub, and our cache of what is converted from them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from filelock import FileLock
+from huggingface_hub import errors, snapshot_download
+
+from toolkit.errors import ModelError, ToolkitError
+from toolkit.streams.output import atomic_write
+
+CHECKPOINT = ("*.json", "*.txt", "*.jinja", "*.model", "*.safetensors")  # no pickles
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("TOOLKIT_CACHE") or platformdirs.user_cache_dir("streaming-speech-toolkit"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ModelError(f"cannot use {folder} as a cache ({error.strerror}); set TOOLKIT_CACHE") from error
+    return folder
+
+
+def fetch(name: str | Path, patterns: Sequence[str] = CHECKPOINT) -> Path:
+    """The folder of a model, given as a folder or a Hub name. A whole download is never asked for again."""
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    receipt = cache_folder() / f"download-{_digest([str(name), *patterns])}.json"
+    if receipt.exists():
+        kept = json.loads(receipt.read_text())
+        if all(Path(kept["folder"], file).exists() for file in kept["files"]):
+            return Path(kept["folder"])
+    folder = _download(str(name), patterns)
+    files = [str(file.relative_to(folder)) for pattern in patterns for file in folder.glob(pattern)]
+    if not files:
+        raise ModelError(f"the model {name} has no file like {', '.join(patterns)}; check the name")
+    with atomic_write(receipt) as temporary:
+        temporary.write_text(json.dumps({"folder": str(folder), "files": files}))
+    return folder
+
+
+def _download(name: str, patterns: Sequence[str]) -> Path:
+    log.info("Fetching %s", name)
+    subfolders = None if any("/" in pattern for pattern in patterns) else ["*/*"]
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns=subfolders))
+    except errors.GatedRepoError as error:
+        raise ModelError(f"the model {name} is gated: accept its terms, then run `hf auth login`") from error
+    except Exception as error:
+        refused = errors.HfHubHTTPError | errors.HFValidationError
+        if isinstance(error, refused) or isinstance(error.__cause__, refused):
+            raise ModelError(f"{name} is neither a folder nor a model that the Hub serves; check the name") from error
+        raise ModelError(
+            f"cannot download {name}: {first_line(error)} (the first run needs a network, or a local folder)"
+        ) from error
+
+
+def revision(folder: Path) -> str:
+    """The Hub commit of a downloaded folder, or a fingerprint of a local one."""
+    if folder.parent.name == "snapshots":
+        return folder.name
+    files = sorted(file for file in folder.iterdir() if file.is_file())
+    return "local-" + _digest([f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files])
+
+
+def converted(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Path:
+    """A cached folder that `build` fills once for each `key`. It appears whole or not at all."""
+    folder = cache_folder() / f"{label}-{_digest(key)}"
+    if not folder.exists():
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                log.info("Converting %s; this happens once", key[0])
+                partial = Path(f"{folder}.partial")
+                shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
+                partial.mkdir()
+                try:
+                    build(partial)
+                    partial.rename(folder)
+                finally:
+                    shutil.rmtree(partial, ignore_errors=True)
+    return folder
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with loading(path.parent):
+        document: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+    return document
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    """Report whatever goes wrong while a model loads as one line that names it."""
+    try:
+        yield
+    except ToolkitError:
+        raise
+    except Exception as error:
+        if isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
+            raise ModelError(f"not enough memory for {name}; choose a smaller model, dtype or device") from error
+        raise ModelError(f"cannot load {name}: {first_line(error)}") from error
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _digest(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,57 @@
+"""ONNX Runtime, with its telemetry off and one pool of threads for every model."""
+
+from __future__ import annotations
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from toolkit.errors import ModelError, require
+
+MAX_DEFAULT_THREADS = 4  # these models are too small to gain from more
+
+
+def thread_budget() -> int:
+    """How many threads the models of this process share: `TOOLKIT_THREADS`, or the cores, up to four."""
+    if chosen := os.environ.get("TOOLKIT_THREADS"):
+        require(chosen.isdecimal() and int(chosen) > 0, f"TOOLKIT_THREADS must be 1 or more, not {chosen!r}")
+        return int(chosen)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_DEFAULT_THREADS
+    return min(usable, psutil.cpu_count(logical=False) or usable, MAX_DEFAULT_THREADS)
+
+
+@functools.cache
+def onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    onnxruntime.set_global_thread_pool_sizes(thread_budget(), 1)
+    return onnxruntime
+
+
+def open_graph(path: Path) -> Any:
+    options = onnxruntime().SessionOptions()
+    options.use_per_session_threads = False
+    options.log_severity_level = 3
+    return onnxruntime().InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def run_converter(module: str, *arguments: str | Path) -> None:
+    """Run a conversion in a process of its own, so that its memory is given back."""
+    done = subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        lines = done.stderr.strip().splitlines() if done.returncode > 0 else ["it was killed; is memory short?"]
+        raise ModelError(f"conversion failed: {lines[-1] if lines else done.returncode}")
