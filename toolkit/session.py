@@ -227,6 +227,8 @@ class StreamingSession:
                     yield event
         except BaseException as error:
             failed = isinstance(error, Exception)
+            if failed and not (self._current.text or self._current.frames):
+                self._current.user = None  # it leaves no trace in the history; `resume_turn` can try it again
             self._commit()
             self.emit(ev.End("invalid", str(error)) if failed else ev.End("cancelled"))
             try:
@@ -293,7 +295,6 @@ class StreamingSession:
         return reply is not None and reply.gi_running  # type: ignore[attr-defined]
 
     def _commit(self) -> None:
-        """Close the turn. If it failed before its words were known, it leaves the history as it was."""
         messages = self._current.messages()
         self._chat = replace(self._chat, history=self.history + messages, listening=False)
         self._answered = self._current if messages else None

@@ -1,0 +1,1 @@
+"""The default engine: speech recognition, then a chat model."""

@@ -1,0 +1,1 @@
+"""Piper, split into a voice and a codec."""
