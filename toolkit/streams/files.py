@@ -1,18 +1,15 @@
-"""Reading and writing audio files, and writing any file so that it is whole or absent."""
+"""Reading and writing audio files."""
 
 from __future__ import annotations
 
-import errno
 import io
 import os
-import shutil
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -20,9 +17,8 @@ import soundfile
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
 from toolkit.streams.audio import Resampler, check_rate, resample
+from toolkit.streams.output import PathLike, atomic_write, cause, check_writable, one_line
 from toolkit.streams.readers import BLOCK_SAMPLES, read_blocks
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_SECONDS = 3600
 MAX_PIPE_BYTES = 2**31  # a pipe is copied to a temporary file, since decoders need to seek
@@ -43,28 +39,28 @@ _ONLY_RATES = {
 }
 
 
-def load_audio(path: PathLike | BinaryIO, rate: int = 16_000) -> Samples:
+def load_audio(path: PathLike | BinaryIO, rate: int = 16_000, max_seconds: float = MAX_SECONDS) -> Samples:
     """The audio in a file of any common format, as mono float32 at `rate`."""
-    return _read(path, check_rate(rate))[0]
+    return _read(path, check_rate(rate), max_seconds)[0]
 
 
 def read_audio(source: PathLike | BinaryIO) -> tuple[Samples, int]:
     """The audio in a path or a binary file, as mono float32, and its own rate."""
-    return _read(source, None)
+    return _read(source, None, MAX_SECONDS)
 
 
-def _read(source: PathLike | BinaryIO, to: int | None) -> tuple[Samples, int]:
+def _read(source: PathLike | BinaryIO, to: int | None, max_seconds: float) -> tuple[Samples, int]:
     pieces: list[Samples] = []
     try:
         with _seekable(source) as file:
-            for rate, blocks in groupby(read_blocks(file, MAX_SECONDS), key=lambda block: block[1]):
+            for rate, blocks in groupby(read_blocks(file, max_seconds), key=lambda block: block[1]):
                 to = to or rate  # joined MP3 files can change rate on the way
                 resampler = Resampler(rate, to, "HQ")
                 pieces += [resampler.push(samples) for samples, _ in blocks]
                 pieces.append(resampler.flush())
     except (OSError, ValueError) as error:
         name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "the audio")
-        raise InputError(f"Cannot read {_one_line(name)}: {_cause(error)}.") from error
+        raise InputError(f"Cannot read {one_line(name)}: {cause(error)}.") from error
     return np.concatenate(pieces), check_rate(to)
 
 
@@ -109,70 +105,5 @@ def check_audio_output(path: PathLike) -> None:
 def _format(path: PathLike) -> tuple[str, str]:
     suffix = Path(path).suffix.lower() or ".wav"
     known = ", ".join(_FORMATS)
-    require(suffix in _FORMATS, f"Cannot write {_one_line(path)}: the extension must be one of {known}.")
+    require(suffix in _FORMATS, f"Cannot write {one_line(path)}: the extension must be one of {known}.")
     return _FORMATS[suffix]
-
-
-def check_writable(path: PathLike) -> None:
-    """Raise `InputError` now if `atomic_write` could not write `path`. Nothing is left behind."""
-    with _temporary(Path(path)):
-        pass
-
-
-@contextmanager
-def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the same extension, which becomes `path` if the block succeeds.
-
-    A link is followed, and a device or a pipe is written to, not replaced. An `OSError`, such as a full
-    disk, becomes an `InputError`.
-    """
-    target = Path(path)
-    with _temporary(target) as temporary:
-        yield temporary
-        with temporary.open("r+b") as written:
-            if _is_stream(target):
-                with target.open("ab") as stream:
-                    shutil.copyfileobj(written, stream)
-                return
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(os.path.realpath(target))
-
-
-@contextmanager
-def _temporary(target: Path) -> Iterator[Path]:
-    """An empty file to stand in for `target`, removed afterwards."""
-    try:
-        if target.is_dir():
-            raise IsADirectoryError
-        if target.exists() and not os.access(target, os.W_OK):
-            raise PermissionError(errno.EACCES, "Permission denied")
-        folder = Path(tempfile.gettempdir()) if _is_stream(target) else Path(os.path.realpath(target)).parent
-        if not folder.is_dir():
-            raise FileNotFoundError(errno.ENOENT, "Its folder does not exist")
-        temporary = folder / f".{uuid.uuid4().hex}{target.suffix}"
-        temporary.touch(exist_ok=False)
-        try:
-            yield temporary
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {_one_line(target)}: {_cause(error)}.") from error
-
-
-def _is_stream(target: Path) -> bool:
-    """A device, a pipe, or an open descriptor such as /dev/stdout, which may lead to a plain file."""
-    descriptor = target.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
-    return target.exists() and (descriptor or not target.is_file())
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, IsADirectoryError):
-        return "it is a folder"
-    text = _one_line(getattr(error, "strerror", None) or error).rstrip(".")
-    return text[:1].lower() + text[1:]
-
-
-def _one_line(value: object) -> str:
-    return " ".join(str(value).splitlines())

@@ -130,6 +130,7 @@ def _open_ffmpeg(file: BinaryIO) -> Iterator[tuple[InputContainer, AudioStream]]
         known = head.startswith((*_SNDFILE_MAGIC, b"ID3", b"\x1aE\xdf\xa3")) or head.endswith(b"ftyp")
         raise InputError(TRUNCATED if known else "it is not audio in a known format") from error
     with container:
+        require(len(container.streams), TRUNCATED)
         require(container.streams.audio, "it has no audio track")
         require(container.streams.audio[0].codec_context, "its audio codec is unknown")
         try:

@@ -1,0 +1,84 @@
+"""Writing any file so that it is whole or absent."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from toolkit.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise `InputError` now if `atomic_write` could not write `path`. Nothing is left behind."""
+    with _temporary(Path(path)):
+        pass
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same extension, which becomes `path` if the block succeeds.
+
+    A link is followed, and a device or a pipe is written to, not replaced. An `OSError`, such as a full
+    disk, becomes an `InputError`.
+    """
+    target = Path(path)
+    with _temporary(target) as temporary:
+        yield temporary
+        with temporary.open("r+b") as written:
+            if _is_stream(target):
+                with target.open("ab") as stream:
+                    shutil.copyfileobj(written, stream)
+                return
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(os.path.realpath(target))
+
+
+@contextmanager
+def _temporary(target: Path) -> Iterator[Path]:
+    """An empty file to stand in for `target`, removed afterwards."""
+    try:
+        if target.is_dir():
+            raise IsADirectoryError
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        folder = Path(tempfile.gettempdir()) if _is_stream(target) else Path(os.path.realpath(target)).parent
+        if not folder.is_dir():
+            raise FileNotFoundError(errno.ENOENT, "Its folder does not exist")
+        temporary = folder / f".{uuid.uuid4().hex}{target.suffix}"
+        temporary.touch(exist_ok=False)
+        try:
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {one_line(target)}: {cause(error)}.") from error
+
+
+def _is_stream(target: Path) -> bool:
+    """A device, a pipe, or an open descriptor such as /dev/stdout, which may lead to a plain file."""
+    descriptor = target.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
+    return target.exists() and (descriptor or not target.is_file())
+
+
+def cause(error: Exception) -> str:
+    """Why a file could not be used, to follow a colon."""
+    if isinstance(error, IsADirectoryError):
+        return "it is a folder"
+    text = one_line(getattr(error, "strerror", None) or error).rstrip(".")
+    return text[:1].lower() + text[1:]
+
+
+def one_line(value: object) -> str:
+    """Text without line breaks, which a file name may hold."""
+    return " ".join(str(value).splitlines())
