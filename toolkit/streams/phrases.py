@@ -42,6 +42,19 @@ class PhraseSplitter:
             require(isinstance(value, int) and value >= 1, f"{name} must be an integer from 1, not {value!r}")
         self._restart()
 
+    def _restart(self) -> None:
+        self._ready: list[str] = []
+        self._phrase: list[str] = []  # characters not yet in a phrase
+        self._word: list[str] = []  # those since the last whitespace
+        self._words = 0  # finished words in the phrase, not counting bare punctuation
+        self._cuts = 0
+        self._doubt: tuple[Ending, int] | None = None  # and where the cut would be
+        self._starts_item = True
+        self._next_item: str | None = None  # the number that would continue a list
+        self._after_stop = False
+        self._after_title = False
+        self._stopped = False  # the word so far ends in a CJK stop and any closing marks
+
     def push(self, text: str) -> list[str]:
         """The phrases that `text` completes."""
         require(isinstance(text, str), f"expected text, not {type(text).__name__}")
@@ -62,17 +75,6 @@ class PhraseSplitter:
         ready = self._ready
         self._restart()
         return ready
-
-    def _restart(self) -> None:
-        self._ready: list[str] = []
-        self._phrase: list[str] = []  # characters not yet in a phrase
-        self._word: list[str] = []  # those since the last whitespace
-        self._words = 0  # finished words in the phrase, not counting bare punctuation
-        self._cuts = 0
-        self._doubt: tuple[Ending, int] | None = None  # and where the cut would be
-        self._starts_item = True
-        self._after_title = False
-        self._stopped = False  # the word so far ends in a CJK stop and any closing marks
 
     @property
     def _full(self) -> bool:
@@ -116,17 +118,24 @@ class PhraseSplitter:
         word = "".join(self._word)
         self._word.clear()
         self._stopped = False
-        kind = ending(word, starts_item=self._starts_item, after_title=self._after_title)
-        spoken = any(char.isalnum() for char in word)
-        self._words += spoken
-        self._after_title = is_title(word) or (
-            self._after_title and kind in (Ending.NAME, Ending.ABBREVIATION)
-        )
-        self._starts_item = word.endswith(":") or (self._starts_item and not spoken)
+        kind = self._classify(word)
+        self._words += any(char.isalnum() for char in word)
         if self._words and (kind is Ending.STOP or (kind is Ending.PLAIN and self._full)):
             self._cut(len(self._phrase))
         elif kind not in (Ending.PLAIN, Ending.STOP, Ending.JOINED):
             self._doubt = (kind, len(self._phrase))
+
+    def _classify(self, word: str) -> Ending:
+        """How `word` ends, given the words before it; and note what it means for the next."""
+        starts_item = self._starts_item or (self._after_stop and word[:-1] == self._next_item)
+        kind = ending(word, starts_item=starts_item, after_title=self._after_title)
+        if kind is Ending.JOINED and word[:-1].isdecimal():
+            self._next_item = str(int(word[:-1]) + 1)
+        in_name = self._after_title and kind in (Ending.NAME, Ending.ABBREVIATION)
+        self._after_title = in_name or is_title(word)
+        self._after_stop = kind is Ending.STOP
+        self._starts_item = word.endswith(":") or (self._starts_item and not any(map(str.isalnum, word)))
+        return kind
 
     def _settle(self, *, whole: bool) -> None:
         if self._doubt is None:

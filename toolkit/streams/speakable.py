@@ -35,7 +35,7 @@ _REWRITES = tuple(
         (r"</?(?:b|i|u|em|strong|code|sub|sup|p|ul|ol|li)>|\[\^\w+\]:?", ""),  # tags, footnotes
         (r"\\(?=[*_`#\[\]()~|>.!-])", ""),
         (r"(?<=^[^*]*\d)\*\*(?=\d)", " to the power of "),
-        (r"(?<=[\d)])\*(?=[\d(])|(?<=(?:^|[^\w*])[a-zA-Z\d])\*(?=[a-zA-Z\d]\b)", " times "),
+        (r"(?<=[\d)])\*(?=[\d(])|(?<=^[^*]*\w)\*(?=\w[^*]*$)", " times "),
         (r"\*+|`+|~~+", ""),
         (r"(?<!\w)_+|(?<!_)_++(?!\w)", ""),  # emphasis; snake_case is left alone
         (r"(?<=\w)\[\w*\](*SKIP)(*FAIL)|!?\[|\]", ""),  # link text; items[0] is left alone
@@ -83,6 +83,7 @@ class SpeakableFilter:
 
     def _new_line(self) -> None:
         self._previous = ""  # the line's last spoken word
+        self._starred = False  # stars have served as markup on this line
         self._in_table = False
         self._in_code = False
         self._in_target = False  # within the (address "title") of a link
@@ -97,7 +98,9 @@ class SpeakableFilter:
     def _end_word(self) -> str:
         if not self._word:
             return ""
-        spoken = self._say("".join(self._word))
+        word = "".join(self._word)
+        spoken = self._say(word)
+        self._starred |= "*" in word and "times" not in spoken
         self._word.clear()
         self._silent = not spoken
         self._previous = spoken or self._previous
@@ -116,10 +119,14 @@ class SpeakableFilter:
                 return ""
             self._in_table |= word.startswith("|")
             word = word.lstrip("|")
-        if word in ("*", "**") and (self._in_code or _OPERAND.search(self._previous)):
+        if word in ("*", "**") and self._expects_operator():
             return "times" if word == "*" else "to the power of"
         self._in_code ^= word.count("`") % 2 == 1
         return self._cells(_plain(self._without_target(word)))
+
+    def _expects_operator(self) -> bool:
+        after_word = self._previous[-1:].isalnum() and not self._starred
+        return self._in_code or after_word or bool(_OPERAND.search(self._previous))
 
     def _without_target(self, word: str) -> str:
         if self._in_target:
