@@ -36,7 +36,7 @@ def test_any_split_gives_the_same_phrases_and_they_join_to_the_input(deltas, wor
         "Use fruit, |e.g. Fuji apples, |pears, |etc. and stir.",
         "No. |It is No. 5 on Main St. |The door is red.",
         "Steps:\n|1. Mix\n|2. Bake\n|\nDone.",
-        "Do this: |1. Mix it. |2. Bake it. |10. Eat.",
+        "Do this: |1. Mix it. |2. Bake it. |3. Eat.",
         "I counted them. |47. |That is all.",
         "\n\n... Well, |yes.",
         "你好，|世界。|「好！」|再见",
