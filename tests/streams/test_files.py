@@ -87,6 +87,17 @@ def test_a_streamed_wav_has_a_placeholder_length(placeholder):
     assert_is_tone(load_audio(io.BytesIO(content)))
 
 
+@pytest.mark.parametrize("kind", ["OGG", "MP3"])
+def test_files_joined_end_to_end_are_read_whole(kind):
+    samples = load_audio(io.BytesIO(encoded(kind) + encoded(kind)))
+    assert len(samples) / RATE == pytest.approx(8, abs=0.2)
+    assert_is_tone(samples[-len(TONE) :])
+
+
+def test_an_mp3_may_end_in_padding():
+    assert_is_tone(load_audio(io.BytesIO(encoded("MP3") + bytes(3000))))
+
+
 def test_a_pipe_can_be_read():
     reader, writer = os.pipe()
     os.write(writer, encoded("OGG"))
@@ -175,6 +186,8 @@ def test_saving_clips_and_takes_an_empty_reply(tmp_path):
     np.testing.assert_allclose(load_audio(path), [1, -1], atol=1e-4)
     save_audio(path, [], RATE)
     assert soundfile.info(path).frames == 0
+    save_audio(flac := tmp_path / "reply.flac", [], RATE)
+    assert not load_audio(flac).any()
 
 
 def test_an_unknown_extension_is_refused_ahead(tmp_path):

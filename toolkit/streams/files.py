@@ -88,6 +88,8 @@ def save_audio(path: PathLike, samples: object, rate: int) -> None:
     container, encoding = _format(path)
     to = rate if check_rate(rate) in _ONLY_RATES.get(encoding, (rate,)) else 48_000
     mono = resample(samples, rate, to, "HQ").clip(-1, 1)
+    if not len(mono) and container in ("FLAC", "MP3"):  # these get their header with the first sample
+        mono = np.zeros(1, np.float32)
     encoded = io.BytesIO()  # libsndfile would not say why a write to the disk failed
     with soundfile.SoundFile(encoded, "w", int(to), 1, encoding, format=container) as sound:
         for start in range(0, len(mono), BLOCK_SAMPLES):  # one long write overflows Vorbis's stack

@@ -18,7 +18,7 @@ from toolkit.events import Samples
 from toolkit.streams.audio import check_rate, to_mono
 
 if TYPE_CHECKING:
-    from av import AudioStream
+    from av import AudioFrame, AudioStream
     from av.container import InputContainer
 
 Block: TypeAlias = tuple[Samples, int]  # mono samples and their rate
@@ -36,17 +36,14 @@ _FFMPEG_OPTIONS = {
     "protocol_whitelist": "none",
 }
 _SLACK_SECONDS = 0.2  # a declared duration may include the encoder's priming and padding
-_MAX_OGG_PAGE = 65_307  # bytes
+_MAX_OGG_PAGE, _OGG_HEADER, _OGG_SERIAL = 65_307, 27, slice(14, 18)  # bytes
 
 
 def read_blocks(file: BinaryIO, max_seconds: float) -> Iterator[Block]:
     """Decode a seekable file a block at a time."""
     size = file.seek(0, os.SEEK_END)
     require(size, "it is empty")
-    file.seek(0)
-    magic = file.read(4)
-    require(magic != b"OggS" or _ends_on_ogg_page(file, size), TRUNCATED)
-    sound = _open_sndfile(file) if magic in _SNDFILE_MAGIC else None
+    sound = _open_sndfile(file) if _suits_sndfile(file, size) else None
     seconds = 0.0
     for samples, rate in _ffmpeg_blocks(file, max_seconds) if sound is None else _blocks(sound, max_seconds):
         seconds += len(samples) / check_rate(rate)
@@ -59,11 +56,22 @@ def _check_duration(seconds: float, limit: float) -> None:
     require(seconds <= limit, f"it is longer than the limit of {limit:g} seconds")
 
 
-def _ends_on_ogg_page(file: BinaryIO, size: int) -> bool:
-    """Whether the last page is whole. A recorded stream need not have an end mark."""
+def _suits_sndfile(file: BinaryIO, size: int) -> bool:
+    file.seek(0)
+    head = file.read(_OGG_HEADER)
+    if head.startswith(b"OggS"):  # of several streams in a row, libsndfile would read only the first
+        return head[_OGG_SERIAL] == _last_ogg_page(file, size)[_OGG_SERIAL]
+    return head.startswith(_SNDFILE_MAGIC)
+
+
+def _last_ogg_page(file: BinaryIO, size: int) -> bytes:
+    """It must be whole, but need not have an end mark, which a recorded stream lacks."""
     file.seek(max(0, size - _MAX_OGG_PAGE))
-    page = file.read().rpartition(b"OggS\0")[2]  # 21 more bytes of header, a count, that many lengths
-    return len(page) > 21 and len(page) >= 22 + page[21] + sum(page[22 : 22 + page[21]])
+    page = b"".join(file.read().rpartition(b"OggS\0")[1:])
+    require(page.startswith(b"OggS") and len(page) >= _OGG_HEADER, TRUNCATED)
+    body = _OGG_HEADER + page[_OGG_HEADER - 1]  # the header ends with a count of the lengths that follow
+    require(len(page) >= body + sum(page[_OGG_HEADER:body]), TRUNCATED)
+    return page
 
 
 def _open_sndfile(file: BinaryIO) -> soundfile.SoundFile | None:
@@ -142,10 +150,21 @@ def _open_ffmpeg(file: BinaryIO) -> Iterator[tuple[InputContainer, AudioStream]]
 def _ffmpeg_blocks(file: BinaryIO, max_seconds: float) -> Iterator[Block]:
     _check_packets(file, max_seconds)
     with _open_ffmpeg(file) as (container, stream):
-        for frame in container.decode(stream):
+        for frame in _frames(container, stream):
             array, channels = frame.to_ndarray(), frame.layout.nb_channels
             planes = array if frame.format.is_planar else array.reshape(-1, channels).T
             yield to_mono(planes.reshape(-1)).reshape(channels, -1).mean(axis=0), frame.sample_rate
+
+
+def _frames(container: InputContainer, stream: AudioStream) -> Iterator[AudioFrame]:
+    import av
+
+    for packet in container.demux(stream):
+        try:
+            yield from stream.decode(packet)
+        except av.InvalidDataError:
+            if container.format.name != "mp3":  # which often has tags and padding among its frames
+                raise
 
 
 def _check_packets(file: BinaryIO, max_seconds: float) -> None:
@@ -157,6 +176,7 @@ def _check_packets(file: BinaryIO, max_seconds: float) -> None:
             end = max(end, total, (packet.pts or 0) + (packet.duration or 0))
             _check_duration(total * tick - _SLACK_SECONDS, max_seconds)
         require(end * tick >= _declared_seconds(container, stream) - _SLACK_SECONDS, TRUNCATED)
+        require(container.format.name != "mp3" or not _mp3_is_cut(file), TRUNCATED)
 
 
 def _declared_seconds(container: InputContainer, stream: AudioStream) -> float:
@@ -164,6 +184,17 @@ def _declared_seconds(container: InputContainer, stream: AudioStream) -> float:
     name = container.format.name
     if "matroska" in name and len(container.streams) == 1:
         return (container.duration or 0) / 1e6
-    if "mp4" in name or (name == "mp3" and stream.start_time):  # an MP3 with a header starts after 0
+    if "mp4" in name:
         return float((stream.duration or 0) * (stream.time_base or 0))
     return 0
+
+
+def _mp3_is_cut(file: BinaryIO) -> bool:
+    """Whether the file is smaller than its Xing header says. Without one there is no telling."""
+    file.seek(0)
+    tag = file.read(10)
+    tag_bytes = 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1]))
+    start = file.seek(tag_bytes if tag.startswith(b"ID3") else 0)
+    # Flags that announce a count of frames and a count of bytes, then those two.
+    header = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)", file.read(64), re.DOTALL)
+    return header is not None and file.seek(0, os.SEEK_END) - start < 0.98 * int.from_bytes(header[1])
