@@ -13,17 +13,20 @@ from transformers.cache_utils import DynamicLayer
 from toolkit.generation.sampling import Logits
 
 Slot = TypeVar("Slot", bound=Hashable)
-KEPT_MARKS = 4
+MIN_MARKS, MAX_MARKS = 4, 64
+MARK_BYTES = 128 * 2**20  # beyond the fewest, marks are kept while they fit in this
 
 
 class TorchCache(Generic[Slot]):
     """A `Cache` for `forward(slots, cache, keep) -> tensor[keep, V]`, where `cache` is a `DynamicCache`.
 
     Full-attention layers are cropped. Sliding-window and convolution layers cannot be, but they are
-    small, so the last few marks hold copies of those alone.
+    small, so the latest marks hold copies of those alone.
     """
 
-    def __init__(self, config: Any, forward: Callable[[Sequence[Slot], DynamicCache, int], torch.Tensor]) -> None:
+    def __init__(
+        self, config: Any, forward: Callable[[Sequence[Slot], DynamicCache, int], torch.Tensor]
+    ) -> None:
         self._config, self._forward = config, forward
         self._marks: dict[int, dict[int, Any]] = {}
         self._length = 0
@@ -42,7 +45,8 @@ class TorchCache(Generic[Slot]):
     def mark(self) -> None:
         if self._length not in self._marks and (layers := self._uncroppable()):
             self._marks[self._length] = copy.deepcopy(layers)
-            if len(self._marks) > KEPT_MARKS:
+            size = sum(_bytes(vars(layer)) for layer in layers.values())
+            while len(self._marks) > max(MIN_MARKS, min(MAX_MARKS, MARK_BYTES // max(size, 1))):
                 del self._marks[min(self._marks)]
 
     def crop(self, length: int) -> int:
@@ -69,7 +73,9 @@ def causal_cache(model: Any) -> TorchCache[int]:
 
     def forward(ids: Sequence[int], cache: DynamicCache, keep: int) -> torch.Tensor:
         inputs = torch.tensor([list(ids)], device=model.device)
-        logits: torch.Tensor = model(input_ids=inputs, cache=cache, use_cache=True, logits_to_keep=keep).logits
+        logits: torch.Tensor = model(
+            input_ids=inputs, cache=cache, use_cache=True, logits_to_keep=keep
+        ).logits
         return logits[0, -keep:]
 
     return TorchCache(model.config, forward)

@@ -1,0 +1,1 @@
+"""What the chat models share that take audio straight into their KV cache."""

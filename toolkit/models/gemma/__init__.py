@@ -1,0 +1,1 @@
+"""Gemma 4, which hears audio and answers in text."""

@@ -1,0 +1,1 @@
+"""LFM3-Audio, which hears audio and answers in text and speech frames."""
