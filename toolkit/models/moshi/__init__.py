@@ -1,0 +1,1 @@
+"""Moshi, a full-duplex dialogue model, and its codec Mimi."""

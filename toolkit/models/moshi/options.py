@@ -1,0 +1,42 @@
+"""How a Moshi engine converses."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+from toolkit.errors import require
+from toolkit.generation.sampling import Sampler, Sampling
+
+MAKERS_TEXT = Sampling(temperature=0.7, top_k=25)
+MAKERS_AUDIO = Sampling(temperature=0.8, top_k=250)
+
+
+@dataclass(frozen=True)
+class MoshiOptions:
+    """Times are seconds of audio."""
+
+    text: Sampling = MAKERS_TEXT
+    audio: Sampling = MAKERS_AUDIO
+    condition: tuple[float, ...] | None = field(default=None, repr=False)  # added to every step's input
+    quiet: float = 1.6  # a reply is over after this long without a word
+    patience: float = 6.0  # how long `generate` waits for a first word
+    max_lag: float = 5.0  # if more than this is still unheard when new audio comes, it is dropped
+    instance: str = "moshi"  # begins the names of token logs
+
+    def __post_init__(self) -> None:
+        for name in ("quiet", "patience", "max_lag"):
+            require(0 < getattr(self, name) < math.inf, f"{name} must be above 0, not {getattr(self, name)}")
+        require(all(map(math.isfinite, self.condition or ())), "the condition must be finite")
+        plain = self.instance and not set(self.instance) & set("/\\\0")
+        require(plain, f"instance must be usable in a file name, not {self.instance!r}")
+
+    def samplers(self, asked: Sampling) -> tuple[Sampler, Sampler]:
+        """Independent samplers for text and audio, seeded by a conversation's `Settings.sampling`.
+
+        That also samples the text if it has a temperature. Its default, greedy, does not suit Moshi.
+        """
+        text = asked if asked.temperature else replace(self.text, seed=self.text.seed + asked.seed)
+        return Sampler(text, stream=0), Sampler(
+            replace(self.audio, seed=self.audio.seed + asked.seed), stream=1
+        )
