@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from toolkit.streams.files import save_audio as save_audio
     from toolkit.streams.phrases import PhraseSplitter as PhraseSplitter
     from toolkit.streams.tokenizer import TextDeltaTokenizer as TextDeltaTokenizer
+    from toolkit.turn_taking import TurnTaking as TurnTaking
 
 _HOMES = {
     "AudioStreamDecoder": "streams.decoder",
@@ -36,6 +37,7 @@ _HOMES = {
     "TextDeltaTokenizer": "streams.tokenizer",
     "TextStreamBridge": "bridge",
     "ToolkitError": "errors",
+    "TurnTaking": "turn_taking",
     "load_audio": "streams.files",
     "load_engine": "models.loading",
     "load_voice": "models.loading",

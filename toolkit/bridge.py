@@ -25,8 +25,15 @@ class Utterance:
         self._decoder = AudioStreamDecoder.of(codec, chunking)
         self._frames = 0
 
+    def next_reply(self) -> None:
+        """Count words from here. A duplex model's audio is one stream through all its replies."""
+        self.words, self._frames = [], 0
+
     def decode(self, event: Frames) -> Iterator[Audio]:
+        """Store the frames at once, and decode a chunk for each pull. A word's later time replaces its earlier."""
         hop, first = self.codec.hop, self._frames
+        while event.words and self.words and self.words[-1].text_end >= event.words[0].text_end:
+            self.words.pop()
         self.words += [Word(w.text_end, (first + w.start) * hop, (first + w.end) * hop) for w in event.words]
         self._frames += len(event.frames)
         self._decoder.add(event.frames)
@@ -108,9 +115,9 @@ class TextStreamBridge:
             if isinstance(event, End):
                 self.end = event
                 break
+            audio = self.utterance.decode(event) if isinstance(event, Frames) else ()
             yield event
-            if isinstance(event, Frames):
-                yield from self.utterance.decode(event)
+            yield from audio
         if final or self.end:
             yield from self.utterance.drain(final=True)
         if final:

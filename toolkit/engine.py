@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat
@@ -44,6 +44,14 @@ class Dialogue(Protocol):
 
     def close(self) -> None:
         """Free whatever the conversation held."""
+
+
+@runtime_checkable
+class FollowsPlayback(Protocol):
+    """A dialogue that keeps its own history, on a server, and so must be told what was heard."""
+
+    def played(self, samples: int, stopped: bool) -> None:
+        """`samples` of the latest reply have been played. If `stopped`, the rest never will be."""
 
 
 class Speaker(Protocol):

@@ -62,6 +62,21 @@ class Speech(Event):
 
 
 @dataclass(frozen=True)
+class TurnEnd(Event):
+    """The user's turn was closed, perhaps on speculation, and work on the reply began."""
+
+    kind = "turn_end"
+
+
+@dataclass(frozen=True)
+class Step(Event):
+    """Part of the work towards a `Transcript`. Between two steps, more urgent work can go first."""
+
+    kind = "step"
+    name: str
+
+
+@dataclass(frozen=True)
 class Transcript(Event):
     """The user's words so far. A final one closes the user's turn."""
 
@@ -187,10 +202,10 @@ class Notice(Event):
     message: str
 
 
-def timed(events: Iterable[Event], clock: Clock, turn: int = 0) -> Iterator[Event]:
+def timed(events: Iterable[Event], clock: Clock, turn: Callable[[], int] = lambda: 0) -> Iterator[Event]:
     """Stamp each event with the time spent making it. Time spent by the consumer is left out."""
     started = clock()
     for event in events:
         now = clock()
-        yield replace(event, time=now, duration=now - started, turn=turn)
+        yield replace(event, time=now, duration=now - started, turn=turn())
         started = clock()

@@ -9,17 +9,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from toolkit import events as ev
-from toolkit.bridge import TextStreamBridge, Utterance
-from toolkit.engine import Engine
+from toolkit.engine import Engine, FollowsPlayback
 from toolkit.errors import StateError, require
 from toolkit.events import Clock, Event, Samples
 from toolkit.generation.chat import Chat, Message, Settings, check_text
 from toolkit.generation.snapshot import Snapshot
 from toolkit.streams.audio import Resampler, check_rate, to_mono
-from toolkit.turn import Turn
+from toolkit.turn import ReplySpeech, Turn
 
 UNDO_DEPTH = 16  # turns
 MAX_TURN_SECONDS = 3600
@@ -45,7 +42,7 @@ class StreamingSession:
         self.observers: list[Callable[[Event], None]] = []  # each is called with every event
         self.turn = 0
         self._chat = Chat(settings or Settings())
-        self._bridge = TextStreamBridge(engine.voice) if engine.voice else None
+        self._speech = ReplySpeech(engine)
         self._current = Turn(0)
         self._answered: Turn | None = None  # the last turn of the history, while it can still be cut
         self._undo: deque[Snapshot] = deque(maxlen=UNDO_DEPTH)
@@ -77,6 +74,11 @@ class StreamingSession:
         """How much the user has said in this turn."""
         return self._heard / self.engine.rate
 
+    @property
+    def answered(self) -> bool:
+        """Whether the latest turn entered the history, as one without speech does not."""
+        return self._answered is self._current
+
     def begin_turn(self) -> list[Event]:
         """Open a user turn, in place of one that is still open."""
         self._close_reply()
@@ -107,7 +109,13 @@ class StreamingSession:
 
     def prefill(self) -> Iterator[Event]:
         """Bring the cache up to date, a small step for each event. Stop pulling at any point."""
-        return self._published(self._route(self.dialogue.prefill(self._chat), None))
+        for event in self._run(self.dialogue.prefill(self._chat)):
+            if isinstance(event, ev.End):  # a duplex model has ended a reply, and listens on
+                self._commit()
+                event = self.emit(event)
+                self.turn += 1
+                self._chat, self._current = replace(self._chat, listening=True), Turn(self.turn)
+            yield event
 
     def generate(self, text: str | None = None) -> Generator[Event, None, None]:
         """Close the user's turn, adding `text` if they typed, and yield the reply up to its `End`.
@@ -119,27 +127,44 @@ class StreamingSession:
         self._close_reply()
         if not self.listening:
             self.begin_turn()
+        self._flush_audio()
         reply = self._generate(text)
+        next(reply)  # into its `try`, so that even a reply that is never pulled closes the turn
         self._reply = weakref.ref(reply)  # so that a caller who drops it closes it
         return reply
 
-    def interrupt(self, played_samples: int) -> list[Event]:
-        """Stop the last reply, and keep only the words within its first `played_samples`."""
-        require(played_samples >= 0, f"played_samples must be 0 or more, not {played_samples}")
+    def interrupt(self, played_samples: int | None = None) -> list[Event]:
+        """Stop the last reply, and keep only the words within its first `played_samples`.
+
+        Without a number, that is what `acknowledge` was last told, or else all the audio made.
+        """
+        require((played_samples or 0) >= 0, f"played_samples must be 0 or more, not {played_samples}")
         self._close_reply()
-        if not (turn := self._answered):
+        live = self.engine.duplex and self._current.samples  # its reply runs on while it listens
+        if not (turn := self._current if live else self._answered):
             return self._settle()
-        turn.played = int(played_samples if turn.played is None else min(played_samples, turn.played))
-        user, reply = turn.messages()
-        self._chat = replace(self._chat, history=(*self.history[:-2], user, reply))
-        return [self.emit(ev.Interrupt(turn.played, reply.text, reply.unheard), turn.number), *self._settle()]
+        played = turn.stop_at(played_samples)
+        if isinstance(self.dialogue, FollowsPlayback):
+            self.dialogue.played(played, stopped=True)
+        if messages := turn.messages():
+            kept = self.history if live else (*self.history[:-2], *messages)
+            self._chat = replace(self._chat, history=kept)
+        reply = messages[1] if messages else Message("assistant", "")
+        return [self.emit(ev.Interrupt(played, reply.text, reply.unheard), turn.number), *self._settle()]
+
+    def acknowledge(self, played_samples: int) -> None:
+        """Note how much of the last reply has been played."""
+        turn = self._current if self._current.samples else self._answered or self._current
+        turn.acknowledged = played_samples
+        if isinstance(self.dialogue, FollowsPlayback):
+            self.dialogue.played(played_samples, stopped=False)
 
     def resume_turn(self) -> list[Event]:
         """The user had not finished: take back the reply and go on listening to the same turn."""
         self._close_reply()
         if self.listening or not self._current.number:
             raise StateError("there is no closed turn to resume")
-        if self._answered is self._current:
+        if self.answered:
             self._chat, self._answered = replace(self._chat, history=self.history[:-2]), None
             self._undo.pop()
         self._chat, self._current = replace(self._chat, listening=True), Turn(self.turn, self._current.heard)
@@ -194,7 +219,7 @@ class StreamingSession:
         self._chat, self._current, self._heard = replace(self._chat, listening=False), Turn(0), 0
         if self.engine.duplex:
             self.dialogue.close()
-            self.dialogue = self.engine.dialogue()
+            self.dialogue, self._speech = self.engine.dialogue(), ReplySpeech(self.engine)
         return self._forget("reset") + self._settle()
 
     def close(self) -> None:
@@ -215,15 +240,13 @@ class StreamingSession:
         return event
 
     def _generate(self, text: str | None) -> Generator[Event, None, None]:
-        self._flush_audio()
-        bridge = self._bridge if self.settings.mode != "text" else None
-        hidden = {"text": (ev.Audio, ev.Frames), "speech": (ev.Text,), "both": ()}[self.settings.mode]
         end = ev.End("finished")
         try:
-            for event in self._published(self._route(self.dialogue.reply(self._chat, text), bridge)):
+            yield self.emit(ev.TurnEnd())
+            for event in self._run(self.dialogue.reply(self._chat, text)):
                 if isinstance(event, ev.End):
                     end = event
-                elif not isinstance(event, hidden):
+                else:
                     yield event
         except BaseException as error:
             failed = isinstance(error, Exception)
@@ -241,58 +264,18 @@ class StreamingSession:
         yield from self._settle()
         yield self.emit(end)
 
-    def _route(self, events: Iterable[Event], bridge: TextStreamBridge | None) -> Iterator[Event]:
-        """Note what the dialogue yields, and add the audio that follows from it."""
-        for event in events:
-            turn = self._current
+    def _run(self, events: Iterable[Event]) -> Iterator[Event]:
+        """The dialogue's events with their audio added: stamped, observed, and filtered by the mode."""
+        hidden = {"text": (ev.Audio, ev.Frames), "speech": (ev.Text,), "both": ()}[self.settings.mode]
+        routed = self._speech.add_to(events, lambda: (self._current, self._chat))
+        for event in ev.timed(routed, self.clock, lambda: self.turn):
             if isinstance(event, ev.Forgotten):
                 self._drop(event.messages)
-            elif isinstance(event, ev.Transcript) and event.final:
-                turn.user = Message("user", event.text, audio=event.audio)
-            elif isinstance(event, ev.Text):
-                turn.text += event.text
-            elif isinstance(event, ev.End):
-                yield from self._finish(event, bridge)
-                continue
-            yield event
-            if isinstance(event, ev.Text) and bridge:
-                if not turn.utterance:
-                    bridge.begin(Chat(self.settings, (*self.history, turn.user or Message("user", ""))))
-                    turn.utterance = bridge.utterance
-                bridge.add(event.text)
-                yield from bridge.speak(final=False)
-            elif isinstance(event, ev.Frames) and self.engine.codec:
-                turn.utterance = turn.utterance or Utterance(self.engine.codec, self.settings.chunking)
-                if not self.engine.duplex:
-                    turn.frames.append(np.array(event.frames))
-                yield from turn.utterance.decode(event)
-
-    def _finish(self, end: ev.End, bridge: TextStreamBridge | None) -> Iterator[Event]:
-        turn = self._current
-        if turn.utterance:
-            yield from bridge.speak(final=True) if bridge else turn.utterance.drain(final=True)
-            if bridge and bridge.end and bridge.end.reason != "finished":
-                end = bridge.end
-        turn.whole = True
-        yield end
-
-    def _published(self, events: Iterable[Event]) -> Iterator[Event]:
-        for event in ev.timed(events, self.clock, self.turn):
-            if isinstance(event, ev.Audio):
-                self._current.samples += len(event.samples)
             if not isinstance(event, ev.End):  # that is emitted once the turn is in the history
                 for observer in self.observers:
                     observer(event)
-            elif self.engine.duplex and not self._replying():  # it ended a reply by itself, and listens on
-                self._commit()
-                event = self.emit(event)
-                self.turn += 1
-                self._chat, self._current = replace(self._chat, listening=True), Turn(self.turn)
-            yield event
-
-    def _replying(self) -> bool:
-        reply = self._reply()
-        return reply is not None and reply.gi_running  # type: ignore[attr-defined]
+            if not isinstance(event, hidden):
+                yield event
 
     def _commit(self) -> None:
         messages = self._current.messages()

@@ -56,7 +56,9 @@ def load_pretrained(kind: Any, folder: Path, device: str, dtype: str, trust_remo
     where, precision = place(device, dtype)
     check_memory(folder, folder, where, precision)
     with loading(folder):
-        model = kind.from_pretrained(
-            folder, dtype=precision, use_safetensors=True, trust_remote_code=trust_remote_code
+        model, report = kind.from_pretrained(
+            folder, dtype=precision, use_safetensors=True, trust_remote_code=trust_remote_code, output_loading_info=True
         )
+        if missing := report["missing_keys"]:
+            raise ModelError(f"{folder} lacks {len(missing)} weights, such as {min(missing)}; download it again")
         return model.to(where).eval().requires_grad_(False)

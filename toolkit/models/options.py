@@ -20,6 +20,7 @@ class EngineOptions:
     codec: str | None = None  # a native family's codec, where that is a checkpoint of its own
     reference_voice: str | None = None  # an audio file, for models that clone a voice
     url: str | None = None  # the WebSocket of a remote family
+    token_log: str | None = None  # a folder for Moshi's text and audio tokens
     llm_url: str | None = None  # an OpenAI-compatible endpoint, in place of a local chat model
     backend: Literal["auto", "int8", "torch"] = "auto"  # auto: torch on a GPU or with a dtype, else int8
     device: str = "auto"
@@ -36,3 +37,13 @@ class EngineOptions:
             self.backend != "int8" or (self.device in ("auto", "cpu") and self.dtype == "auto"),
             "the int8 backend runs on the CPU and takes no dtype; use the torch backend",
         )
+
+    def uses_torch(self) -> bool:
+        """Whether the cascade's models run in torch, as they do on a GPU."""
+        if self.backend != "auto":
+            return self.backend == "torch"
+        if self.dtype != "auto":
+            return True
+        from toolkit.models.devices import place
+
+        return place(self.device)[0].type != "cpu"

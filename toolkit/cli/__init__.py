@@ -1,0 +1,59 @@
+"""The `speech-toolkit` command. Each module imports its models inside the command, so help is instant."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from toolkit.cli.say import say
+from toolkit.cli.talk import talk
+from toolkit.errors import ToolkitError
+
+QUIET_LIBRARIES = {
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input gets one line on standard error, and exit status 2."""
+    app = typer.Typer(
+        help="Speech models that listen and answer in real time.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    for command in (talk, say):
+        app.command()(command)
+    _set_up_output()
+    try:
+        status = app(arguments, prog_name="speech-toolkit", standalone_mode=False)
+    except (ToolkitError, OSError) as error:
+        status = _fail(str(error))
+    except typer.Abort:
+        status = 130
+    except typer.TyperException as error:
+        status = _fail(error.format_message())
+    sys.exit(status)
+
+
+def _set_up_output() -> None:
+    for name, value in QUIET_LIBRARIES.items():
+        os.environ.setdefault(name, value)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    logger = logging.getLogger("toolkit")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+
+
+def _fail(message: str) -> int:
+    if message:
+        print(f"error: {' '.join(message.split())}", file=sys.stderr)
+    return 2

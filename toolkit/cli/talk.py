@@ -1,0 +1,2 @@
+def talk() -> None:
+    """One conversation, one turn per file."""

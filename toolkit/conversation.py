@@ -1,0 +1,339 @@
+"""Hands-free use of a session: end of turn, speculation and barge-in."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from toolkit import events as ev
+from toolkit.errors import ToolkitError, require
+from toolkit.events import Event
+from toolkit.generation.chat import check_text
+from toolkit.microphone import Microphone
+from toolkit.session import StreamingSession
+from toolkit.streams.player import Player
+from toolkit.turn_taking import TurnTaking
+
+STALL = 1.5  # seconds without any audio that count as silence
+LONG_STEP = 0.15  # seconds; a prepared reply is not worked on this close to its release
+BACKGROUND = 1.0  # seconds that prefilling can wait
+POLL = 0.02  # seconds between looks at a remote duplex model
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Reply:
+    steps: Generator[Event, None, None] | None  # None once it has ended
+    pause_start: int | None  # on the microphone's timeline; None if the user ended the turn themselves
+    began: float
+    held: list[Event] | None = field(default_factory=list)  # None once it is released
+    finished: float | None = 0.0  # the verdict
+    judged: bool = False
+    player: Player = field(default_factory=Player)
+
+    @property
+    def held_seconds(self) -> float:
+        return sum(len(e.samples) / e.rate for e in self.held or () if isinstance(e, ev.Audio))
+
+
+class Conversation:
+    """Takes turns with a live user. It has no thread: call `hear` with audio, and `step` when `due`.
+
+    Every method returns the events that the user should now get. `Audio` is to be played at once or
+    queued; `Interrupt` and `Retract` mean that the queue must be dropped. Only `step` runs large models.
+    """
+
+    def __init__(self, session: StreamingSession, options: TurnTaking | None = None) -> None:
+        engine = session.engine
+        require(engine.duplex or engine.detector, "hands-free use needs an engine with a voice detector")
+        self.session, self.options, self._clock = session, options or TurnTaking(), session.clock
+        session.eager = False
+        self._microphone = None if engine.duplex or not engine.detector else Microphone(engine.detector())
+        self._hearing = False  # the user is speaking, and their audio goes to the session
+        self._reply: _Reply | None = None
+        self._background: Iterator[Event] | None = None
+        self._stale = True  # the session may have something to prefill
+        self._out: list[Event] = []
+
+    @property
+    def state(self) -> Literal["waiting", "listening", "thinking", "speaking"]:
+        if self._hearing or not self._microphone:
+            return "listening"
+        if not self._reply:
+            return "waiting"
+        return "speaking" if self._reply.player.sent else "thinking"
+
+    def hear(self, pcm: Any, rate: int, arrived: float | None = None) -> list[Event]:
+        """Take microphone audio, silence included. `arrived` is when it came, if it has been queued since."""
+        if not self._microphone:
+            self._out += self.session.feed_audio(pcm, rate)
+            self._stale = True
+            return self._drain()
+        for _ in self._microphone.push(pcm, rate, self._clock() if arrived is None else arrived):
+            self._follow(self._microphone)
+        return self._drain()
+
+    def due(self) -> float | None:
+        """Seconds until `step` has work: 0 for now, None for not before more input."""
+        now, reply = self._clock(), self._reply
+        if self._can_generate(now) or self._can_prefill() or not (reply or self.session.listening):
+            return 0.0
+        times = []
+        if reply and reply.held is None:
+            times.append(reply.player.until - self.options.lead if reply.steps else reply.player.ends)
+        elif self._microphone and self._awaits_silence():
+            times.append(self._microphone.arrived + STALL)
+        if not self._microphone and self.session.engine.remote:
+            times.append(now + POLL)
+        return max(0.0, min(times) - now) if times else None
+
+    def deadline(self) -> float:
+        """The clock time by which the next step is needed. Among conversations, the earliest should go first."""
+        now, reply = self._clock(), self._reply
+        if not self._microphone:
+            return now
+        if not (reply and reply.steps):
+            return now + BACKGROUND
+        if reply.held is not None:
+            return now + reply.held_seconds if reply.held_seconds else reply.began
+        return reply.player.until - 3 * LONG_STEP if reply.player.sent else reply.began
+
+    def step(self) -> list[Event]:
+        """Do one small piece of work. If a model fails, that ends its turn and nothing more."""
+        now, microphone = self._clock(), self._microphone
+        self._retire(now)
+        if microphone and self._awaits_silence() and now >= microphone.arrived + STALL:
+            return self.hear(np.zeros(int(STALL * microphone.rate), np.float32), microphone.rate)
+        try:
+            if self._reply and self._can_generate(now):
+                self._generate(self._reply)
+            elif not (self._reply or self.session.listening):
+                self._change(self.session.begin_turn)
+            elif self._can_prefill() or not microphone:
+                self._prefill()
+        except Exception as error:
+            self._fail(error)
+        return self._drain()
+
+    def played(self, samples: int) -> None:
+        """The client has played this many samples of the current reply."""
+        require(samples >= 0, f"played samples must be 0 or more, not {samples}")
+        if self._reply and self._reply.held is None:
+            self._reply.player.reported = samples
+        self.session.acknowledge(samples)
+
+    def say(self, text: str) -> list[Event]:
+        """Answer a typed message, together with anything that the user has just said."""
+        check_text(text, "the message")
+        require(text.strip(), "the message is empty")
+        require(self._microphone, "a duplex model takes no typed messages")
+        self._stop_reply()
+        self._close_turn(None, text)
+        return self._drain()
+
+    def start_turn(self) -> list[Event]:
+        """The talk button went down."""
+        if self._microphone and not self._hearing:
+            self._open_turn(self._microphone, self._microphone.activity.position)
+        return self._drain()
+
+    def end_turn(self) -> list[Event]:
+        """The user has finished: answer without waiting for a pause."""
+        if self._microphone and self._hearing:
+            self._feed(self._microphone.take(flush=True))
+            self._out.append(self.session.emit(ev.Speech(False, self._clock())))
+            self._close_turn(None)
+        elif self._reply and self._reply.held is not None:
+            self._reply.pause_start = None
+            self._release(self._reply)
+        return self._drain()
+
+    def interrupt(self) -> list[Event]:
+        """Stop the reply, keeping what has been played, and drop a turn that has not been answered."""
+        self._stop_reply()
+        if self._microphone and self.session.listening and self.session.audio_seconds:
+            self._hearing = False
+            self._microphone.activity.forget()
+            self._change(self.session.begin_turn)
+        return self._drain()
+
+    def change(self, action: Callable[[StreamingSession], list[Event]]) -> list[Event]:
+        """Stop any reply and act on the session: `conversation.change(StreamingSession.undo)`."""
+        self._stop_reply()
+        self._change(lambda: action(self.session))
+        self._hearing = self._hearing and self.session.listening
+        return self._drain()
+
+    def _follow(self, microphone: Microphone) -> None:
+        """Act on one more frame."""
+        activity, options, reply = microphone.activity, self.options, self._reply
+        if self._hearing:
+            self._feed(microphone.take())
+            pause = 0.0 if options.speculate else options.min_patience
+            paused = not (options.push_to_talk or activity.active) and activity.silence >= pause
+            if self.session.audio_seconds >= options.max_turn:
+                self._close_turn(None)
+            elif paused:
+                self._out.append(self.session.emit(ev.Speech(False, microphone.time_of(activity.end))))
+                self._close_turn(activity.end)
+        elif options.push_to_talk:
+            activity.forget()
+        elif activity.spoke and activity.start is not None:
+            if options.barge_in or not reply or reply.held is not None:
+                self._open_turn(microphone, activity.start)
+            else:
+                activity.forget()
+        elif reply:
+            self._consider_release(reply)
+
+    def _open_turn(self, microphone: Microphone, start: int) -> None:
+        self._retire(self._clock())
+        reply, options = self._reply, self.options
+        since = start - int(options.pre_roll * microphone.rate)
+        paused = reply.pause_start if reply else None
+        if paused is not None and start - paused <= options.max_patience * microphone.rate:
+            self._take_back()  # even if it had begun to play: the pause was a hesitation
+            since = paused
+        else:
+            self._stop_reply()
+        if not self.session.listening:
+            self._change(self.session.begin_turn)
+        self._hearing = True
+        self._out.append(self.session.emit(ev.Speech(True, microphone.time_of(start))))
+        self._feed(microphone.take(since))
+
+    def _close_turn(self, pause_start: int | None, text: str | None = None) -> None:
+        self._hearing, self._background, self._stale = False, None, True
+        self._reply = _Reply(self.session.generate(text), pause_start, self._clock())
+        if self._microphone:
+            self._microphone.activity.forget()
+        if pause_start is None:
+            self._release(self._reply)
+
+    def _generate(self, reply: _Reply) -> None:
+        assert reply.steps is not None
+        event = next(reply.steps)
+        if isinstance(event, ev.Verdict):
+            reply.finished, reply.judged = event.finished, True
+        elif isinstance(event, ev.Token | ev.Text | ev.Frames) and not reply.judged:
+            reply.finished = None
+        elif isinstance(event, ev.End):
+            reply.steps = None
+        is_final = isinstance(event, ev.Transcript) and event.final
+        if reply.held is not None and (is_final or isinstance(event, ev.Text | ev.Audio | ev.End)):
+            reply.held.append(event)
+        else:
+            self._deliver(reply, event)
+        self._consider_release(reply)
+
+    def _consider_release(self, reply: _Reply) -> None:
+        if reply.held is None or not self._microphone or self._microphone.activity.active:
+            return
+        first = ev.Text if self.session.settings.mode == "text" else ev.Audio
+        ready = not reply.steps or any(isinstance(event, first) for event in reply.held)
+        if self._patience_left(reply, reply.finished if ready else 0.0) <= 0:
+            self._release(reply)
+
+    def _patience_left(self, reply: _Reply, finished: float | None) -> float:
+        if reply.pause_start is None or not self._microphone:
+            return 0.0
+        waited = (self._microphone.activity.position - reply.pause_start) / self._microphone.rate
+        return self.options.patience(finished) - waited
+
+    def _release(self, reply: _Reply) -> None:
+        held, reply.held = reply.held or [], None
+        if reply.pause_start is not None and not reply.steps and not self.session.answered:
+            self._reply = None  # it was only a noise
+            self._out += [event for event in held if isinstance(event, ev.End) and event.reason == "invalid"]
+            return
+        self._out.append(self.session.emit(ev.Release()))
+        for event in held:
+            self._deliver(reply, event)
+
+    def _deliver(self, reply: _Reply, event: Event) -> None:
+        if isinstance(event, ev.Audio) and self._microphone:
+            reply.player.send(len(event.samples), event.rate, self._clock())
+            self._microphone.echo.play(event.samples, event.rate)
+        self._out.append(event)
+
+    def _take_back(self) -> None:
+        reply, self._reply = self._reply, None
+        self._background, self._stale = None, True
+        events = self.session.resume_turn()
+        if reply and reply.held is None:  # else the user never knew of it
+            self._silence(reply, events)
+
+    def _stop_reply(self) -> None:
+        self._retire(self._clock())
+        if not self._microphone:
+            self._out += self.session.interrupt()
+        elif (reply := self._reply) and reply.held is not None:
+            self._take_back()
+        elif reply:
+            self._reply, self._background, self._stale = None, None, True
+            self._silence(reply, self.session.interrupt(reply.player.played(self._clock())))
+
+    def _silence(self, reply: _Reply, events: list[Event]) -> None:
+        if self._microphone:
+            self._microphone.echo.stop()
+        self._out += events
+        if reply.steps:
+            self._out.append(ev.End("cancelled", time=self._clock(), turn=self.session.turn))
+
+    def _retire(self, now: float) -> None:
+        if (reply := self._reply) and reply.held is None and not reply.steps and now >= reply.player.ends:
+            self._reply = None
+
+    def _can_generate(self, now: float) -> bool:
+        reply = self._reply
+        if not (reply and reply.steps):
+            return False
+        if reply.held is None:
+            return now >= reply.player.until - self.options.lead
+        ahead = reply.held_seconds
+        return not ahead or (ahead < 1 and self._patience_left(reply, reply.finished) > LONG_STEP)
+
+    def _can_prefill(self) -> bool:
+        busy = self._reply and (self._reply.steps or self._reply.held is not None)
+        return not busy and (self._stale or self._background is not None)
+
+    def _awaits_silence(self) -> bool:
+        held = self._reply is not None and self._reply.held is not None
+        return held or (self._hearing and not self.options.push_to_talk)
+
+    def _prefill(self) -> None:
+        if self._background is None:
+            self._background, self._stale = self.session.prefill(), False
+        if event := next(self._background, None):
+            self._out.append(event)
+        else:
+            self._background = None
+
+    def _fail(self, error: Exception) -> None:
+        log.error("A turn failed: %s", error, exc_info=not isinstance(error, ToolkitError))
+        end = ev.End("invalid", str(error), time=self._clock(), turn=self.session.turn)
+        self._background, self._stale = None, False
+        if (reply := self._reply) and reply.steps:
+            reply.steps = None
+            (self._out if reply.held is None else reply.held).append(end)
+        elif self._microphone:
+            self._out.append(self.session.emit(ev.Notice(f"prefilling failed: {error}")))
+        else:
+            raise error  # a duplex model has no next turn to recover in
+
+    def _feed(self, samples: ev.Samples) -> None:
+        assert self._microphone is not None
+        self._out += self.session.feed_audio(samples, self._microphone.rate)
+        self._stale = True
+
+    def _change(self, action: Callable[[], list[Event]]) -> None:
+        self._background, self._stale = None, True
+        self._out += action()
+
+    def _drain(self) -> list[Event]:
+        out, self._out = self._out, []
+        return out

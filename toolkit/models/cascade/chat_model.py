@@ -1,0 +1,116 @@
+"""A local chat model: its weights, and one conversation in its KV cache."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from transformers import AutoTokenizer
+
+from toolkit.errors import ModelError
+from toolkit.events import Event, Verdict
+from toolkit.generation.chat import Chat, make_room
+from toolkit.generation.context import STEP_TOKENS, Cache, Context
+from toolkit.generation.decode import decode_reply
+from toolkit.generation.prompt import ChatTemplate, Prompt
+from toolkit.models.cascade.endings import Endings
+from toolkit.models.cascade.int8 import Int8Model
+from toolkit.models.hub import fetch, loading, read_json, revision
+from toolkit.models.options import EngineOptions
+
+log = logging.getLogger(__name__)
+
+
+class ChatModel:
+    def __init__(self, name: str, options: EngineOptions) -> None:
+        folder = fetch(name)
+        config = read_json(folder / "config.json")
+        with loading(name):
+            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
+            self.template = ChatTemplate(tokenizer)
+            backend, self.cache = _backend(name, folder, options)
+        self.info = {"llm": name, "llm_revision": revision(folder), "llm_backend": backend}
+        self.positions: int | None = config.get("max_position_embeddings")
+        self.stop_ids = _stop_ids(folder, self.template)
+        self.endings = Endings(tokenizer, self.stop_ids)
+
+    def responder(self) -> LocalResponder:
+        return LocalResponder(self)
+
+
+class LocalResponder:
+    def __init__(self, model: ChatModel) -> None:
+        self.model, self.context = model, Context(model.cache())
+        self._held: tuple[Chat, str] | None = None  # what the cache is known to be up to date with
+
+    @property
+    def length(self) -> int:
+        return len(self.context)
+
+    def prefill(self, chat: Chat, words: str) -> Iterator[Event]:
+        if self._held == (chat, words):
+            return
+        self._held, template = None, self.model.template
+        kept, prompt = yield from self._fit(
+            chat, lambda c: template.listening(c, words) if c.listening else template.history(c), answering=False
+        )
+        limit = kept.settings.max_context
+        yield from self.context.sync(prompt.ids[:limit], prompt.kinds[:limit], _cause(chat, kept))
+        self.context.mark()
+        self._held = replace(chat, history=kept.history), words
+
+    def reply(self, chat: Chat, words: str) -> Iterator[Event]:
+        self._held = None
+        kept, prompt = yield from self._fit(chat, lambda c: self.model.template.answering(c, words), answering=True)
+        # One pass from the user's last word gives both the verdict and the reply's first token.
+        last = self.model.endings.last_word(prompt)
+        first = min(last, max(self.context.shared(prompt.ids), last - STEP_TOKENS))
+        yield from self.context.sync(prompt.ids[:first], prompt.kinds[:first], _cause(chat, kept))
+        logits = self.context.append(prompt.ids[first:], prompt.kinds[first:], keep=len(prompt.ids) - last)
+        yield self.context.change("append", len(prompt.ids) - first)
+        yield Verdict(self.model.endings.finished(words, logits))
+        yield from decode_reply(self.context, self.model.template, self.model.stop_ids, kept)
+
+    def close(self) -> None:
+        self.context, self._held = Context(self.model.cache()), None
+
+    def _fit(
+        self, chat: Chat, render: Callable[[Chat], Prompt], answering: bool
+    ) -> Generator[Event, None, tuple[Chat, Prompt]]:
+        limit = min(chat.settings.max_context, self.model.positions or chat.settings.max_context)
+        chat, rendered = replace(chat, settings=replace(chat.settings, max_context=limit)), functools.cache(render)
+        kept = yield from make_room(chat, lambda c: len(rendered(c).ids), answering)
+        return kept, rendered(kept)
+
+
+def _cause(chat: Chat, kept: Chat) -> Literal["rewind", "evict"]:
+    return "evict" if len(kept.history) < len(chat.history) else "rewind"
+
+
+def _backend(name: str, folder: Path, options: EngineOptions) -> tuple[str, Callable[[], Cache[int]]]:
+    if not options.uses_torch():
+        try:
+            return "int8", Int8Model(name, folder).cache
+        except ModelError as error:
+            if options.backend == "int8":
+                raise ModelError(f"{name} cannot run in int8: {error}; use --backend torch") from error
+            log.warning("%s cannot run in int8 (%s), so it runs in torch", name, error)
+    from transformers import AutoModelForCausalLM
+
+    from toolkit.models.devices import load_pretrained
+    from toolkit.models.torch_cache import causal_cache
+
+    model = load_pretrained(AutoModelForCausalLM, folder, options.device, options.dtype, options.trust_remote_code)
+    return f"torch {model.device} {model.dtype}", lambda: causal_cache(model)
+
+
+def _stop_ids(folder: Path, template: ChatTemplate) -> frozenset[int]:
+    path = folder / "generation_config.json"
+    listed: Any = read_json(path).get("eos_token_id") if path.exists() else None
+    ids = [*(listed if isinstance(listed, list) else [listed]), template.tokenizer.eos_token_id]
+    ids += [i for i in template.closing if i in template.tokenizer.added_tokens_decoder][:1]
+    return frozenset(i for i in ids if i is not None)

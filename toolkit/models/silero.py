@@ -1,0 +1,54 @@
+"""Silero VAD. It hears each stream twice, as it is and amplified, so that very quiet voices count too."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.events import Samples
+from toolkit.models.runtime import open_graph
+
+CONTEXT = 64  # samples that the model sees before each window
+TARGET_PEAK = 0.1
+MAX_GAIN = 30.0
+PEAK_HALF_LIFE = 4.0  # seconds; longer than a pause, so that the room's noise is not lifted between words
+
+
+class SileroDetector:
+    """The probability of speech in each 32 ms of one stream."""
+
+    rate = 16_000
+    hop = 512
+
+    def __init__(self, graph: Any) -> None:
+        self._graph = graph
+        self._state = np.zeros((2, 2, 128), np.float32)
+        self._pending = np.zeros(CONTEXT, np.float32)
+        self._peak = 0.0
+
+    def push(self, samples: Samples) -> list[float]:
+        audio = np.concatenate([self._pending, samples])
+        starts = range(0, len(audio) - CONTEXT - self.hop + 1, self.hop)
+        probabilities = [self._step(audio[start : start + CONTEXT + self.hop]) for start in starts]
+        self._pending = audio[len(starts) * self.hop :]
+        return probabilities
+
+    def _step(self, window: Samples) -> float:
+        decay = 0.5 ** (self.hop / self.rate / PEAK_HALF_LIFE)
+        self._peak = max(float(np.abs(window).max()), self._peak * decay)
+        gain = max(1.0, TARGET_PEAK / max(self._peak, TARGET_PEAK / MAX_GAIN))
+        inputs = {"input": np.stack([window, window * gain]), "state": self._state, "sr": np.array(self.rate)}
+        probabilities, self._state = self._graph.run(None, inputs)
+        return float(probabilities.max())
+
+
+@functools.cache
+def load_detector() -> Callable[[], SileroDetector]:
+    # Only the package's model file is used: importing it would load torch and set its thread count.
+    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
+    return functools.partial(SileroDetector, open_graph(Path(str(path))))

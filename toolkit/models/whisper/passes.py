@@ -1,0 +1,57 @@
+"""Whisper's encoder and decoder on either back end. `network.py` defines the arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolkit.models.hub import converted, revision
+from toolkit.models.runtime import open_graph, run_converter
+
+CONVERSION = "1"  # raise this when the exported graphs change
+
+
+class Passes(Protocol):
+    """Arrays are the back end's own; `put` and `get` move them from and to NumPy."""
+
+    @property
+    def stages(self) -> Sequence[Callable[..., Sequence[Any]]]: ...
+
+    @property
+    def decode(self) -> Callable[..., Sequence[Any]]: ...
+
+    def put(self, array: NDArray[Any], /) -> Any: ...
+
+    def get(self, array: Any, /) -> NDArray[np.float32]: ...
+
+    def join(self, first: Any, second: Any, /) -> Any:
+        """Keys or values, one after the other."""
+
+
+class OnnxPasses:
+    def __init__(self, name: str, checkpoint: Path) -> None:
+        folder = converted(
+            "whisper",
+            [name, revision(checkpoint), CONVERSION],
+            lambda out: run_converter("toolkit.models.whisper.export", checkpoint, out),
+        )
+        self.stages = [_runner(path) for path in sorted(folder.glob("encoder*.onnx"))]
+        self.decode = _runner(folder / "decoder.onnx")
+
+    def put(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    get = put
+
+    def join(self, first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate([first, second], 1)
+
+
+def _runner(path: Path) -> Callable[..., Sequence[Any]]:
+    graph = open_graph(path)
+    names = [given.name for given in graph.get_inputs()]
+    return lambda *arrays: graph.run(None, dict(zip(names, arrays, strict=True)))

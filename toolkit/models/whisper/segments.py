@@ -1,0 +1,85 @@
+"""Finds the stretches of a turn that Whisper should hear. They depend on the audio, not on its split."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from toolkit.engine import Detector
+from toolkit.events import Samples
+from toolkit.streams.activity import Activity
+
+LEAD = 0.5  # seconds kept before speech, which is detected late
+# A segment this long ends at a pause this long, in seconds. Short segments keep the last pass short.
+CUTS = ((0.0, 2.0), (10.0, 0.25), (15.0, 0.03))
+LONGEST = 24.0  # seconds; then it is cut at the quietest of its recent frames
+RECENT = 128  # frames
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: int
+    end: int
+    samples: Samples = field(repr=False, compare=False)
+
+
+class Segmenter:
+    """Holds only the audio that may yet be part of a segment."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector, self._hop, self._rate = detector, detector.hop, detector.rate
+        self._activity = Activity(detector.rate, detector.hop)
+        self._frames: deque[Samples] = deque()
+        self._first = 0  # the position of the first of `_frames`
+        self._rest: Samples = np.zeros(0, np.float32)
+        self.closed: deque[Segment] = deque()
+
+    @property
+    def speaking(self) -> bool:
+        return self._activity.active
+
+    def push(self, samples: Samples) -> None:
+        audio = np.concatenate([self._rest, samples])
+        whole = len(audio) - len(audio) % self._hop
+        frames = audio[:whole].reshape(-1, self._hop)
+        probabilities = self._detector.push(audio[:whole])
+        self._rest = audio[whole:]
+        for frame, probability in zip(frames, probabilities, strict=True):
+            self._frames.append(frame)
+            self._activity.push(probability)
+            self._cut()
+
+    def open(self) -> Segment | None:
+        """The speech since the last closed segment, with the one frame that showed it had stopped."""
+        activity = self._activity
+        if not activity.spoke:
+            return None
+        if activity.active:
+            return Segment(self._first, activity.position + len(self._rest), np.concatenate([*self._frames, self._rest]))
+        return self._until(activity.end + self._hop)
+
+    def _cut(self) -> None:
+        activity = self._activity
+        length = (activity.end - self._first) / self._rate
+        if activity.start is None:
+            self._drop(activity.position - int(LEAD * self._rate))
+        elif any(length >= long and activity.silence >= pause for long, pause in CUTS):
+            if segment := self.open():
+                self.closed.append(segment)
+                self._drop(segment.end)
+            activity.forget()
+        elif length >= LONGEST:
+            recent = list(self._frames)[-RECENT:]
+            after = int(np.argmin([np.abs(frame).max() for frame in reversed(recent)]))
+            self.closed.append(self._until(activity.position - after * self._hop))
+            self._drop(self.closed[-1].end)
+
+    def _until(self, end: int) -> Segment:
+        return Segment(self._first, end, np.concatenate(self._frames)[: end - self._first])
+
+    def _drop(self, position: int) -> None:
+        while self._first + self._hop <= position:
+            self._frames.popleft()
+            self._first += self._hop

@@ -1,0 +1,79 @@
+"""Tells a reply that comes back through the microphone from someone speaking over it."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from toolkit.events import Samples
+from toolkit.streams.audio import Resampler
+
+# In samples at 16 kHz, the rate of the detector.
+WINDOW = 6144  # of microphone audio compared with the reply
+LONGEST_DELAY = 10_240
+EARLY = 1024  # where the reply lies on the microphone's timeline is an estimate
+TAPS = 16  # of the filter that models the direct path
+SPECTRUM = 512
+PEAK_SIGMAS = 7.0  # a correlation peak this far above the rest is an echo
+MARGIN = 10.0  # the room may add up to this much power to the direct path's
+DECAY = 0.7  # of reverberant power, for each half spectrum
+OWN_SHARE = 0.4  # of a frame's power that must be unexplained for it to be the user's
+
+
+class EchoFilter:
+    """Finds the reply in the last moments of the microphone, afresh each time, so it needs no training."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._past = WINDOW + LONGEST_DELAY + TAPS
+        self._microphone: Samples = np.zeros(WINDOW, np.float32)
+        self._reply: Samples = np.zeros(0, np.float32)  # from `_past` samples ago, into the future
+        self._resampler: tuple[int, Resampler] | None = None
+
+    def play(self, samples: Samples, rate: int) -> None:
+        """Note audio that starts playing now, or after what is still queued."""
+        if not self._resampler or self._resampler[0] != rate or len(self._reply) < self._past:
+            self._resampler = rate, Resampler(rate, self._rate)
+        gap = np.zeros(max(0, self._past - len(self._reply)), np.float32)
+        self._reply = np.concatenate([self._reply, gap, self._resampler[1].push(samples)])
+
+    def stop(self) -> None:
+        """The player is about to drop its queue."""
+        self._reply, self._resampler = self._reply[: self._past + 2 * EARLY], None
+
+    def push(self, frame: Samples, speech: bool) -> tuple[Samples, bool]:
+        """The frame less the echo's direct path, and whether it holds the user's `speech` after all."""
+        self._microphone = np.concatenate([self._microphone, frame])[-WINDOW:]
+        self._reply = self._reply[len(frame) :]
+        if not speech or (echo := self._direct_path()) is None:
+            return frame, speech
+        heard, explained = _power(self._microphone[-SPECTRUM:])[0], _power(echo)
+        smear = np.convolve((explained * DECAY ** np.arange(len(explained))[::-1, None]).max(0), [0.5, 1, 0.5], "same")
+        own = np.maximum(heard - MARGIN * smear, 0).sum()
+        return frame - echo[-len(frame) :], bool(own > OWN_SHARE * heard.sum())
+
+    def _direct_path(self) -> Samples | None:
+        """The part of the microphone's window that is a delayed, filtered copy of the reply, if any is."""
+        reply = self._reply[: self._past + EARLY]
+        if not reply.any():
+            return None
+        reply = np.pad(reply, (0, self._past + EARLY - len(reply)))
+        size = 3 * 8192
+        cross = np.fft.rfft(reply, size) * np.fft.rfft(self._microphone, size).conj()
+        match = np.abs(np.fft.irfft(cross / (np.abs(cross) ** 0.9 + 1e-12), size))  # whitened: a sharp peak
+        offset = int(match[TAPS : len(reply) - WINDOW - TAPS].argmax()) + TAPS
+        if match[offset] <= PEAK_SIGMAS * np.sqrt(np.square(match[: len(reply) - WINDOW]).mean()):
+            return None
+        taps = sliding_window_view(reply[offset - TAPS // 2 :].astype(np.float64), WINDOW)[:TAPS]
+        gram = np.einsum("it,jt->ij", taps, taps)
+        gram += np.eye(TAPS) * (1e-6 * gram.trace() / TAPS + 1e-12)
+        weights = np.linalg.solve(gram, np.einsum("it,t->i", taps, self._microphone))
+        echo: Samples = np.einsum("i,it->t", weights, taps).astype(np.float32)
+        return echo
+
+
+def _power(samples: Samples) -> Samples:
+    """Power[frames, bins]; the last frame ends with the last sample."""
+    frames = sliding_window_view(samples, SPECTRUM)[:: SPECTRUM // 2]
+    power: Samples = np.abs(np.fft.rfft(frames * np.hanning(SPECTRUM))) ** 2
+    return power
