@@ -1,0 +1,180 @@
+"""Where each turn's time and cache went. The figures are defined in docs/metrics.md."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from statistics import median
+
+from toolkit import events as ev
+from toolkit.analysis.playback import Attempt, attempts_by_turn, first, only, sounds
+from toolkit.events import Event
+
+STAGES = ("detect", "transcribe", "first_token", "phrase", "voice", "codec", "patience", "lead_in")
+
+
+@dataclass(frozen=True)
+class TurnFigures:
+    """One turn. Times count from the end of the user's speech, and are None if the thing never happened."""
+
+    turn: int
+    transcript: str
+    reply: str  # as generated
+    unheard: str  # the end of the reply that an interruption cut off
+    reason: str | None  # None while the reply is still being made
+    latency_ms: float | None  # to the first audible sample at the player
+    stages: Mapping[str, float]  # ms in each of `STAGES`, adding up to `latency_ms`; empty without one
+    first_token_ms: float | None
+    first_audio_ms: float | None  # to the first chunk made, audible or not
+    premature: bool  # a reply was audible before the user had finished
+    interrupted: bool
+    underruns: int
+    underrun_ms: float
+    tokens: int
+    token_gap_ms: float | None  # the median of `token_gaps_ms`
+    token_gaps_ms: tuple[float, ...]
+    real_time_factor: float | None  # the reply's compute over its audio
+    user_seconds: float
+    reply_seconds: float
+    prefilled_tokens: int  # cached while the user spoke, and still there for the reply
+    retractions: int
+    wasted_tokens: int  # generated for replies that were retracted
+    wasted_ms: float  # compute spent on them
+    context_tokens: int  # in the cache at the reply's end
+    context_bytes: int
+
+
+def turn_figures(events: Iterable[Event]) -> list[TurnFigures]:
+    """The figures of each turn that was closed or answered. One that held only noise has empty texts."""
+    figures: list[TurnFigures] = []
+    cache = 0, 0
+    for turn, attempts in attempts_by_turn(events).items():
+        everything = [event for attempt in attempts for event in attempt.events]
+        closed = any(isinstance(event, ev.TurnEnd | ev.Text | ev.End) for event in everything)
+        if closed or attempts[-1].chunks:
+            figures.append(_figures(turn, attempts, everything, cache))
+        cache = _cache_after(everything, cache)
+    return figures
+
+
+def speech_end(attempt: Attempt) -> float | None:
+    """The clock time that latency counts from. A duplex model's turn has one only with `Speech` events."""
+    if closed := first(ev.TurnEnd, attempt.events):
+        marks = list(only(ev.Speech, takewhile(lambda event: event is not closed, attempt.events)))
+        return min(marks[-1].at, closed.time) if marks and not marks[-1].active else closed.time
+    mark = _speech_at_onset(attempt)
+    return mark.at if mark and not mark.active else None
+
+
+def _speech_at_onset(attempt: Attempt) -> ev.Speech | None:
+    onset = attempt.onset
+    marks = [mark for mark in only(ev.Speech, attempt.events) if onset is None or mark.at <= onset]
+    return max(reversed(marks), key=lambda mark: mark.at, default=None)
+
+
+def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tuple[int, int]) -> TurnFigures:
+    *retracted, attempt = attempts
+    reply, start, onset = attempt.reply, speech_end(attempt), attempt.onset
+    tokens, audio, end = list(only(ev.Token, reply)), sounds("reply", reply), first(ev.End, reply)
+    gaps = tuple(1000 * (b.time - a.time) for a, b in pairwise(tokens))
+    seconds = sum(chunk.seconds for chunk in audio)
+    finals = [event.text for event in only(ev.Transcript, attempt.events) if event.final]
+    cuts = list(only(ev.Interrupt, attempt.events))
+    wasted = [event for earlier in retracted for event in earlier.reply]
+    token = first(ev.Token, reply) or first(ev.Text, reply)
+    context = _cache_after([*takewhile(lambda event: event is not end, events)], cache)
+
+    def since_speech(time: float | None) -> float | None:
+        return None if start is None or time is None else 1000 * (time - start)
+
+    return TurnFigures(
+        turn=turn,
+        transcript=finals[-1] if finals else "",
+        reply="".join(event.text for event in only(ev.Text, reply)),
+        unheard=cuts[-1].unheard if cuts else "",
+        reason=end.reason if end else None if first(ev.TurnEnd, reply) or not retracted else "cancelled",
+        latency_ms=since_speech(onset),
+        stages={} if start is None or onset is None else _stages(attempt, start, onset),
+        first_token_ms=since_speech(token.time if token else None),
+        first_audio_ms=since_speech(audio[0].time if audio else None),
+        premature=any(earlier.onset is not None for earlier in retracted) or _talked_over(attempt),
+        interrupted=bool(cuts),
+        underruns=len(attempt.underruns),
+        underrun_ms=1000.0 * sum(stop - empty for empty, stop in attempt.underruns),
+        tokens=len(tokens),
+        token_gap_ms=median(gaps) if gaps else None,
+        token_gaps_ms=gaps,
+        real_time_factor=sum(event.duration for event in reply) / seconds if seconds else None,
+        user_seconds=float(sum(chunk.seconds for chunk in sounds("user", events))),
+        reply_seconds=float(seconds),
+        prefilled_tokens=_prefilled(events, first(ev.TurnEnd, reply)),
+        retractions=len(retracted),
+        wasted_tokens=len(list(only(ev.Token, wasted))),
+        wasted_ms=1000.0 * sum(event.duration for event in wasted),
+        context_tokens=context[0],
+        context_bytes=context[1],
+    )
+
+
+def _talked_over(attempt: Attempt) -> bool:
+    """Whether a duplex model became audible while the user was speaking."""
+    if attempt.onset is None or first(ev.TurnEnd, attempt.events):
+        return False
+    mark = _speech_at_onset(attempt)
+    return bool(mark and mark.active)
+
+
+def _stages(attempt: Attempt, start: float, onset: float) -> dict[str, float]:
+    """Cut the wait at each milestone. One that an engine lacks leaves its time to the next stage."""
+    reply = attempt.reply
+    frames, audio = first(ev.Frames, reply), sounds("reply", reply)[:1]
+    final = next((event for event in only(ev.Transcript, reply) if event.final), None)
+    token = first(ev.Token, reply) or first(ev.Text, reply)
+
+    def time(event: Event | None) -> float:
+        return event.time if event else start
+
+    milestones = [
+        time(first(ev.TurnEnd, reply)),
+        time(final),
+        time(token),
+        frames.time - frames.duration if frames else start,
+        time(frames),
+        time(audio[0] if audio else None),
+        time(first(ev.Release, attempt.events)),
+    ]
+    cuts = [start]
+    for milestone in milestones:
+        cuts.append(min(max(milestone, cuts[-1]), onset))
+    return {name: 1000 * (b - a) for name, (a, b) in zip(STAGES, pairwise([*cuts, onset]), strict=True)}
+
+
+def _prefilled(events: Sequence[Event], closed: Event | None) -> int:
+    """Growth of the cache from the user's first audio to `closed`, less what the reply had to rewind."""
+    heard = sounds("user", events)[:1]
+    floor, length, listening, answering = None, 0, False, False
+    for event in events:
+        listening = listening or any(event is sound for sound in heard)
+        answering = answering or event is closed
+        if answering and isinstance(event, ev.Token | ev.Frames | ev.End):
+            break
+        if not (listening and isinstance(event, ev.CacheChange)):
+            continue
+        if answering:
+            length = min(length, event.length)
+        else:
+            base = event.length - (event.tokens if event.action == "append" else 0)
+            floor, length = base if floor is None else min(floor, base), event.length
+    return 0 if floor is None else max(0, length - floor)
+
+
+def _cache_after(events: Iterable[Event], cache: tuple[int, int]) -> tuple[int, int]:
+    """The cache's tokens and bytes. A `Token` reports no bytes, so those are the last ones reported."""
+    length, size = cache
+    for event in events:
+        if isinstance(event, ev.CacheChange):
+            length, size = event.length, event.bytes
+        elif isinstance(event, ev.Token) and event.length:
+            length = event.length
+    return length, size

@@ -1,0 +1,110 @@
+"""When each sample of a reply sounded, at a player with no buffer of its own."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from toolkit import events as ev
+from toolkit.analysis.records import Outline, outline
+from toolkit.events import Event
+
+Kind = TypeVar("Kind", bound=Event)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """One `Audio` event at the player. All are clock times."""
+
+    ready: float  # when it reached the player
+    start: float
+    end: float
+    onset: float | None  # its first audible sample
+
+    def until(self, time: float) -> Chunk:
+        heard = self.onset is not None and self.onset < time
+        return replace(self, end=min(self.end, time), onset=self.onset if heard else None)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A turn's events up to a `Retract`, or those after the last one. Sound is given as `Outline`."""
+
+    events: Sequence[Event]
+    chunks: Sequence[Chunk]  # what was played of its reply
+
+    @property
+    def onset(self) -> float | None:
+        """The clock time of the reply's first audible sample."""
+        return next((chunk.onset for chunk in self.chunks if chunk.onset is not None), None)
+
+    @property
+    def underruns(self) -> list[tuple[float, float]]:
+        """From when to when the player stood empty, once the reply had become audible."""
+        onset = math.inf if (first := self.onset) is None else first
+        pairs = zip(self.chunks, self.chunks[1:], strict=False)
+        return [(a.end, b.start) for a, b in pairs if b.start > a.end > onset]
+
+    @property
+    def reply(self) -> Sequence[Event]:
+        """The events from `TurnEnd`, or from the start for a duplex model, up to `End`."""
+        kinds = [type(event) for event in self.events]
+        start = kinds.index(ev.TurnEnd) if ev.TurnEnd in kinds else 0
+        return self.events[start : kinds.index(ev.End, start) + 1 if ev.End in kinds[start:] else None]
+
+
+def attempts_by_turn(events: Iterable[Event]) -> dict[int, list[Attempt]]:
+    """Each turn's attempts at a reply. All but the last were retracted."""
+    turns: dict[int, list[list[Event]]] = defaultdict(lambda: [[]])
+    for event in events:
+        attempts = turns[event.turn]
+        attempts[-1].append(outline(event) if isinstance(event, ev.UserAudio | ev.Audio) else event)
+        if isinstance(event, ev.Retract):
+            attempts.append([])
+    return {turn: [Attempt(part, _play(part)) for part in parts] for turn, parts in turns.items()}
+
+
+def only(kind: type[Kind], events: Iterable[Event]) -> Iterator[Kind]:
+    return (event for event in events if isinstance(event, kind))
+
+
+def first(kind: type[Kind], events: Iterable[Event]) -> Kind | None:
+    return next(only(kind, events), None)
+
+
+def sounds(side: str, events: Iterable[Event]) -> list[Outline]:
+    return [event for event in only(Outline, events) if event.side == side]
+
+
+def _play(events: Sequence[Event]) -> list[Chunk]:
+    release = first(ev.Release, events)
+    if not release and first(ev.Speech, events) and first(ev.TurnEnd, events):
+        return []  # prepared on speculation, and never let out
+    chunks: list[Chunk] = []
+    free, rate = -math.inf, 1
+    for event in events:
+        if isinstance(event, Outline) and event.side == "reply":
+            ready, rate = max(event.time, release.time if release else -math.inf), event.rate
+            start = max(ready, free)
+            free = start + event.seconds
+            chunks.append(
+                Chunk(ready, start, free, None if event.onset is None else start + event.onset / rate)
+            )
+        elif isinstance(event, ev.Interrupt | ev.Retract):
+            stop = _time_of(event.played / rate, chunks) if isinstance(event, ev.Interrupt) else event.time
+            while chunks and chunks[-1].start >= stop:
+                chunks.pop()
+            chunks[-1:], free = [chunk.until(stop) for chunk in chunks[-1:]], min(free, stop)
+    return chunks
+
+
+def _time_of(seconds: float, chunks: Sequence[Chunk]) -> float:
+    """When the player had played `seconds` of audio."""
+    for chunk in chunks:
+        if seconds <= chunk.end - chunk.start:
+            return chunk.start + seconds
+        seconds -= chunk.end - chunk.start
+    return math.inf
