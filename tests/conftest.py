@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -22,3 +23,15 @@ def engine():
     from toolkit import load_engine
 
     return load_engine()
+
+
+@pytest.fixture(scope="session")
+def speak():
+    """Text to 16 kHz speech, in another voice than the default engine's."""
+    import numpy as np
+
+    from toolkit import Settings, TextStreamBridge, load_voice
+    from toolkit.streams.audio import resample
+
+    bridge = TextStreamBridge(load_voice("en_US-john-medium"), Settings(first_phrase_words=100))
+    return functools.cache(lambda text: resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 16_000, "HQ"))

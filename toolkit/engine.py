@@ -79,6 +79,10 @@ class Voice(Protocol):
     @property
     def codec(self) -> Codec: ...
 
+    @property
+    def info(self) -> Mapping[str, str]:
+        """Model names and revisions, for traces."""
+
     def speaker(self) -> Speaker: ...
 
 

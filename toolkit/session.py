@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from toolkit import events as ev
-from toolkit.engine import Engine, FollowsPlayback
+from toolkit.engine import Engine, FollowsPlayback, Voice
 from toolkit.errors import StateError, require
 from toolkit.events import Clock, Event, Samples
 from toolkit.generation.chat import Chat, Message, Settings, check_text
@@ -140,7 +140,7 @@ class StreamingSession:
         """
         require((played_samples or 0) >= 0, f"played_samples must be 0 or more, not {played_samples}")
         self._close_reply()
-        live = self.engine.duplex and self._current.samples  # its reply runs on while it listens
+        live = self.engine.duplex and self._current.samples and not self.answered  # it speaks as it listens
         if not (turn := self._current if live else self._answered):
             return self._settle()
         played = turn.stop_at(played_samples)
@@ -180,6 +180,14 @@ class StreamingSession:
         elif settings.mode != old.mode:
             events = self._forget("the mode changed")
         return events + self._settle()
+
+    def set_voice(self, voice: Voice) -> list[Event]:
+        """Speak with another voice from the next reply on. The history and the cache stay."""
+        require(self.engine.voice, "this engine speaks with its own codec, and takes no other voice")
+        self._close_reply()
+        self.engine = replace(self.engine, voice=voice, info={**self.engine.info, **voice.info})
+        self._speech = ReplySpeech(self.engine)
+        return self._settle()
 
     def snapshot(self) -> Snapshot:
         """The conversation as it stands. No cache is copied, so this is instant at any length."""

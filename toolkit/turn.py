@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -71,7 +72,9 @@ class ReplySpeech:
 
     def add_to(self, events: Iterable[Event], state: Callable[[], tuple[Turn, Chat]]) -> Iterator[Event]:
         """Note each event in the current turn, and follow it with the audio that it makes possible."""
-        for cause in events:
+        # A duplex model has moved on from frames whose audio an earlier caller did not wait for.
+        owed = self._utterance.drain(final=False) if self._engine.duplex and self._utterance else ()
+        for cause in chain(owed, events):
             turn, chat = state()
             for event in self._follow(cause, turn, chat):
                 if isinstance(event, Audio):

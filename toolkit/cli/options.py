@@ -106,8 +106,7 @@ def with_options(only: Collection[str] | None = None) -> Callable[[Callable[...,
 
 
 def _flags(kind: type) -> list[inspect.Parameter]:
-    defaults, group = asdict(kind()), GROUPS[kind]
-    defaults |= defaults.get("sampling", {}) | defaults.get("chunking", {})
+    defaults, group = Settings().flat() if kind is Settings else asdict(kind()), GROUPS[kind]
     return [
         inspect.Parameter(
             name,

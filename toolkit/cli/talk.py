@@ -1,2 +1,131 @@
-def talk() -> None:
-    """One conversation, one turn per file."""
+"""`speech-toolkit talk`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolkit.cli.options import with_options
+from toolkit.errors import require
+from toolkit.events import Audio, Event, Forgotten, Notice, Samples, Text, Transcript
+from toolkit.generation.chat import Settings
+from toolkit.models.options import EngineOptions
+
+if TYPE_CHECKING:
+    from toolkit.analysis.latency import TurnFigures
+    from toolkit.session import StreamingSession
+
+log = logging.getLogger(__name__)
+
+
+@with_options()
+def talk(
+    files: Annotated[list[Path], typer.Argument(help="Audio files, one for each turn.")],
+    out: Annotated[Path | None, typer.Option(help="Write the replies, one after another, to this file.")] = None,
+    trace: Annotated[Path | None, typer.Option(help="Write every event to this JSON Lines file.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each turn.")] = False,
+    realtime: Annotated[bool, typer.Option("--realtime", help="Pace each file like a microphone.")] = False,
+    resume: Annotated[Path | None, typer.Option(help="Go on from a saved conversation, with its settings.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the conversation to this file.")] = None,
+    *,
+    models: EngineOptions,
+    settings: Settings,
+) -> None:
+    """Hold one conversation, with one turn for each file."""
+    from toolkit.analysis.trace import TraceWriter
+    from toolkit.generation.snapshot import Snapshot
+    from toolkit.streams.files import read_audio
+
+    _check_outputs(files, out, trace, save)
+    require(not out or settings.mode != "text", "--out needs speech, and --mode is text")
+    turns = [read_audio(file) for file in files]
+    earlier = Snapshot.load(resume) if resume else None
+
+    from toolkit.models.loading import load_engine
+    from toolkit.session import StreamingSession
+
+    audio: list[Audio] = []
+    with contextlib.ExitStack() as stack:
+        session = stack.enter_context(StreamingSession(load_engine(models), settings, eager=False))
+        if earlier:
+            session.restore(earlier)
+            session.configure(session.settings.updated(settings.changes()))
+        if trace:
+            stack.enter_context(TraceWriter(trace, session))
+        stack.callback(_write, session, audio, out, save)  # also after a failure, so that no turn is lost
+        for file, (samples, rate) in zip(files, turns, strict=True):
+            figures = _take_turn(session, samples, rate, realtime, audio, show=not as_json)
+            print(json.dumps({"file": str(file), **asdict(figures)}) if as_json else _summary(figures), flush=True)
+
+
+def _check_outputs(files: list[Path], out: Path | None, *others: Path | None) -> None:
+    from toolkit.streams.files import check_audio_output
+    from toolkit.streams.output import check_writable
+
+    taken = {file.resolve() for file in files}
+    for path in filter(None, (out, *others)):
+        (check_audio_output if path is out else check_writable)(path)
+        require(path.resolve() not in taken or path.is_char_device(), f"{path} is named twice; it would be overwritten")
+        taken.add(path.resolve())
+
+
+def _take_turn(
+    session: StreamingSession, samples: Samples, rate: int, realtime: bool, audio: list[Audio], show: bool
+) -> TurnFigures:
+    from toolkit.analysis.latency import turn_figures
+    from toolkit.analysis.recording import play_turn
+
+    events: list[Event] = []
+
+    def observe(event: Event) -> None:
+        events.append(event)
+        if isinstance(event, Audio):
+            audio.append(event)
+        elif isinstance(event, Forgotten):
+            log.info("%d messages were forgotten: %s", event.messages, event.reason)
+        elif isinstance(event, Notice):
+            log.warning("%s", event.message)
+        elif show:
+            _show(event)
+
+    session.observers.append(observe)
+    play_turn(session, samples, rate, realtime)
+    session.observers.remove(observe)
+    return turn_figures(events)[-1]
+
+
+def _show(event: Event) -> None:
+    clear = "\r\033[K" if sys.stderr.isatty() else ""
+    if isinstance(event, Transcript) and event.final:
+        print(clear, end="", file=sys.stderr, flush=True)
+        print(f"You:   {event.text or '(no words)'}\nModel: ", end="", flush=True)
+    elif isinstance(event, Transcript) and clear:
+        print(f"{clear}… {event.text[-70:]}", end="", file=sys.stderr, flush=True)
+    elif isinstance(event, Text):
+        print("".join(c for c in event.text if c.isprintable() or c == "\n"), end="", flush=True)
+
+
+def _summary(figures: TurnFigures) -> str:
+    stages = ", ".join(f"{name} {ms:.0f}" for name, ms in figures.stages.items() if ms >= 0.5)
+    latency = "no audio" if figures.latency_ms is None else f"{figures.latency_ms:.0f} ms to first sound ({stages})"
+    cut = "" if figures.reason == "finished" else f"; ended by: {figures.reason}"
+    return f"\n       {latency}; {figures.context_tokens} tokens in the cache{cut}"
+
+
+def _write(session: StreamingSession, audio: list[Audio], out: Path | None, save: Path | None) -> None:
+    import numpy as np
+
+    from toolkit.streams.files import save_audio
+
+    if out and (audio or not sys.exception()):
+        samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in audio)])
+        save_audio(out, samples, audio[0].rate if audio else session.engine.rate)
+    if save and (session.history or not sys.exception()):
+        session.snapshot().save(save)

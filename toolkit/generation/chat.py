@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from toolkit.errors import InputError, require
@@ -43,6 +43,16 @@ class Settings:
     def from_dict(cls, values: Mapping[str, Any]) -> Settings:
         """The inverse of `dataclasses.asdict`."""
         return cls().updated(values)
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from their defaults, as `updated` takes them."""
+        defaults = Settings().flat()
+        return {name: value for name, value in self.flat().items() if value != defaults[name]}
+
+    def flat(self) -> dict[str, Any]:
+        values = asdict(self)
+        parts: dict[str, Any] = values.pop("sampling") | values.pop("chunking")
+        return values | parts
 
     def updated(self, values: Mapping[str, Any]) -> Settings:
         """A copy with some fields changed. Those of `sampling` and `chunking` may be named directly."""

@@ -43,10 +43,8 @@ def load_engine(engine: str | EngineOptions = "fast", **options: Any) -> Engine:
     if not loaded.duplex:
         loaded = replace(loaded, detector=load_detector())
         if loaded.codec is None:
-            name = chosen.voice or PRESETS.get(chosen.engine, PRESETS["fast"])[2]
-            voice = load_voice(replace(chosen, voice=name, warm=False))
-            info = {"voice": name, "voice_revision": getattr(voice, "revision", "")}
-            loaded = replace(loaded, voice=voice, info={**loaded.info, **info})
+            voice = load_voice(chosen, warm=False)
+            loaded = replace(loaded, voice=voice, info={**loaded.info, **voice.info})
     loaded = replace(loaded, info={"engine": chosen.engine, **loaded.info})
     if chosen.warm and not loaded.remote:
         _warm(loaded)

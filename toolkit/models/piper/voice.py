@@ -21,6 +21,9 @@ from toolkit.streams.speakable import SpeakableFilter
 VOICES = "rhasspy/piper-voices"
 CONVERSION = "1"  # raise this when the split graphs change
 NOISE_VALUES = 32_771  # a prime, so that the repeats do not line up across channels
+RUN_ON = "too"  # stands in for words not yet written; its closure is a quiet place to cut
+LEAD_IN = 2  # words of the last phrase
+EDGE = 2  # frames kept beyond a cut
 FIRST_SPEAKER = np.zeros(1, np.int64)
 
 
@@ -44,11 +47,12 @@ class PiperVoice:
     def __init__(self, name: str) -> None:
         path = _locate(name)
         config = read_json(Path(f"{path}.json"))
-        self.revision = revision(next((p for p in path.parents if p.parent.name == "snapshots"), path.parent))
+        version = revision(next((p for p in path.parents if p.parent.name == "snapshots"), path.parent))
+        self.info = {"voice": name, "voice_revision": version}
         with loading(name):
             folder = converted(
                 "piper",
-                [name, self.revision, CONVERSION],
+                [name, version, CONVERSION],
                 lambda out: run_converter("toolkit.models.piper.split", path, out),
             )
             self.phonemes = Phonemes(config)
@@ -80,12 +84,13 @@ class PiperSpeaker:
         self.begin(Chat(Settings()))
 
     def begin(self, chat: Chat) -> None:
-        self._splitter = PhraseSplitter(first_words=chat.settings.first_phrase_words, second_words=8)
+        self._splitter = PhraseSplitter(first_words=chat.settings.first_phrase_words, second_words=8, max_words=20)
         self._filter = SpeakableFilter()
         self._random = np.random.default_rng([chat.settings.sampling.seed, len(chat.history)])
         self._phrases: deque[str] = deque()
         self._characters = 0  # of the text, in the phrases spoken
         self._started = False
+        self._lead_in: list[str] = []
 
     def push(self, text: str) -> None:
         self._phrases += self._splitter.push(text)
@@ -106,13 +111,22 @@ class PiperSpeaker:
                 yield frames
 
     def _speak(self, words: list[str], text_ends: list[int], last: bool) -> Frames | None:
-        phonemes = self._voice.phonemes.of("".join(words))
-        if all(phoneme in PAUSES for phoneme in phonemes):
+        """Where a clause runs on across a cut, synthesise words beyond the cut too, and drop their frames."""
+        if all(phoneme in PAUSES for phoneme in self._voice.phonemes.of("".join(words))):
             return None
-        spans = self._voice.phonemes.spans(words, phonemes)
+        runs_on = not last and bool(re.search(r"\w ?\Z", "".join(words)))
+        before, after = self._lead_in, [f" {RUN_ON}"] if runs_on and RUN_ON else []
+        phonemes = self._voice.phonemes.of("".join(before + words + after))
+        spans = self._voice.phonemes.spans(before + words + after, phonemes)[len(before) :][: len(words)]
         frames, starts = self._voice.encode(phonemes, self._random)
-        timed = (Word(end, starts[a], starts[b]) for end, (a, b) in zip(text_ends, spans, strict=True) if a < b)
-        return Frames(frames, tuple(timed), last=True)
+        spoken = [(end, starts[a], starts[b]) for end, (a, b) in zip(text_ends, spans, strict=True) if a < b]
+        first, stop = 0, len(frames)
+        if spoken and (before or not self._started):
+            first = max(0, spoken[0][1] - EDGE)
+        if spoken and after:
+            stop = spoken[-1][2] + EDGE
+        self._lead_in, self._started = words[-LEAD_IN:] if runs_on and LEAD_IN else [], True
+        return Frames(frames[first:stop], tuple(Word(end, a - first, b - first) for end, a, b in spoken), last=True)
 
 
 def _locate(name: str) -> Path:

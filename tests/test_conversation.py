@@ -1,0 +1,283 @@
+import numpy as np
+import pytest
+
+from tests.fakes import RATE, Clock, fake_engine, of_kind, silence, texts, tone
+from toolkit import Conversation, Settings, StreamingSession, TurnTaking, load_audio
+from toolkit.errors import InputError
+
+FRAME = 320
+
+
+class Call:
+    """A user on a fake clock, on which models take no time."""
+
+    def __init__(self, engine=None, settings=None, **options):
+        self.clock = Clock()
+        self.session = StreamingSession(engine or fake_engine(), settings, clock=self.clock)
+        self.conversation = Conversation(self.session, TurnTaking(**options))
+        self.timeline = []
+        self.played = silence(0)  # from the start of the call
+        self.started = self.clock.now
+
+    @property
+    def now(self):
+        return self.clock.now - self.started
+
+    def get(self, events):
+        for event in events:
+            self.timeline.append((self.now, event))
+            position = round(self.now * RATE)
+            if event.kind == "audio":
+                times = np.arange(0, len(event.samples), event.rate / RATE)
+                audio = np.interp(times, np.arange(len(event.samples)), event.samples).astype(np.float32)
+                self.played = np.concatenate([np.pad(self.played, (0, max(0, position - len(self.played)))), audio])
+            elif event.kind in ("interrupt", "retract"):
+                self.played = self.played[:position]
+
+    def work(self):
+        while self.conversation.due() == 0:
+            self.get(self.conversation.step())
+
+    def send(self, *pieces, echo=None):
+        audio = np.concatenate(pieces)
+        for start in range(0, len(audio), FRAME):
+            frame = audio[start : start + FRAME]
+            self.clock.now += len(frame) / RATE
+            if echo is not None:
+                end = round(self.now * RATE)
+                past = np.pad(self.played, (len(echo) + len(frame), max(0, end - len(self.played))))
+                frame = frame + np.convolve(past[end + 1 : end + len(echo) + len(frame)], echo, "valid")
+            self.get(self.conversation.hear(frame, RATE))
+            self.work()
+        return self
+
+    def events(self, kind):
+        return of_kind((event for _, event in self.timeline), kind)
+
+    def times(self, kind):
+        return [at for at, event in self.timeline if event.kind == kind]
+
+    @property
+    def finals(self):
+        return [event.text for event in self.events("transcript") if event.final]
+
+
+@pytest.mark.parametrize(("verdict", "wait"), [(1.0, 0.2), (0.0, 0.8), (0.5, 0.5), (None, 0.5)])
+def test_patience_follows_the_verdict(verdict, wait):
+    call = Call(fake_engine(verdict=lambda _: verdict), min_patience=0.2, max_patience=0.8)
+    call.send(silence(0.5), tone(1), silence(3))
+    assert call.times("audio")[0] - 1.5 == pytest.approx(wait + 0.03, abs=0.04)
+    assert texts(call.session) == ["10", "Red. Green. Blue."]
+    assert [end.reason for end in call.events("end")] == ["finished"]
+
+
+def test_the_reply_is_prepared_in_the_pause_and_nothing_leaves_before_its_release():
+    call, seen = Call(fake_engine(verdict=lambda _: 0.0)), []
+    call.session.observers.append(seen.append)
+    call.send(tone(1), silence(0.15))
+    assert of_kind(seen, "audio")
+    assert not (call.events("audio") or call.events("text") or call.finals)
+    assert call.conversation.state == "thinking"
+
+
+def test_without_speculation_nothing_is_prepared_early():
+    call = Call(speculate=False, min_patience=0.3).send(tone(1), silence(0.2))
+    assert call.session.dialogue.responder.asked == []
+    assert call.send(silence(1)).finals == ["10"]
+
+
+def test_a_hesitation_gives_one_turn_and_one_reply():
+    call = Call(fake_engine(verdict=lambda words: float(" " in words)))
+    call.send(tone(0.8), silence(0.6), tone(0.5), silence(3))
+    assert call.session.dialogue.responder.asked == ["8", "8 5"]
+    assert call.finals == ["8 5"]
+    assert texts(call.session) == ["8 5", "Red. Green. Blue."]
+    assert not call.events("retract") and len(call.events("end")) == 1
+
+
+def test_a_premature_reply_yields_and_the_parts_become_one_turn():
+    call = Call().send(tone(0.8), silence(0.6), tone(0.5), silence(3))
+    assert call.times("audio")[0] < 1.4 < call.times("retract")[0] < 1.4 + 0.2
+    assert texts(call.session) == ["8 5", "Red. Green. Blue."]
+
+
+def test_barge_in_is_prompt_and_keeps_only_what_was_played():
+    call = Call(fake_engine("One. Two. Three. Four. Five.")).send(tone(1), silence(1.25), tone(0.7), silence(4))
+    assert call.times("interrupt")[0] - 2.25 < 0.3
+    assert texts(call.session) == ["10", "One. Two.", "7", "One. Two. Three. Four. Five."]
+    assert call.session.history[1].unheard.split() == ["Three.", "Four.", "Five."]
+
+
+def test_the_clients_report_decides_what_was_played():
+    call = Call().send(tone(1), silence(1.5))
+    call.conversation.played(RATE // 2)
+    assert texts(call.send(tone(0.3)).session) == ["10", "Red."]
+
+
+def test_speech_after_the_reply_has_played_is_no_interruption():
+    call = Call().send(tone(1), silence(2.5), tone(0.5), silence(2.5))
+    assert not call.events("interrupt")
+    assert texts(call.session) == ["10", "Red. Green. Blue.", "5", "Red. Green. Blue."]
+
+
+def test_barge_in_can_be_switched_off():
+    call = Call(barge_in=False).send(tone(1), silence(1), tone(0.3), silence(3))
+    assert texts(call.session) == ["10", "Red. Green. Blue."]
+
+
+def test_stopping_twice_stores_one_reply_and_the_next_is_whole():
+    call = Call().send(tone(1), silence(0.8))
+    call.get(call.conversation.interrupt() + call.conversation.interrupt())
+    before = len(call.events("audio"))
+    call.send(silence(1), tone(0.5), silence(3))
+    assert texts(call.session) == ["10", "Red.", "5", "Red. Green. Blue."]
+    assert sum(len(event.samples) for event in call.events("audio")[before:]) == 1.5 * RATE
+
+
+def test_a_soft_start_is_kept_by_the_pre_roll():
+    call = Call().send(silence(2), tone(0.25, level=0.005), tone(0.5), silence(1))
+    assert np.count_nonzero(call.session.history[0].audio) >= 0.749 * RATE
+
+
+def test_a_short_word_counts_and_a_click_does_not():
+    assert Call().send(silence(0.3), tone(0.16), silence(1.5)).finals == ["2"]
+    assert not Call().send(silence(0.3), tone(0.02), silence(1), tone(0.02), silence(1)).events("speech")
+
+
+def test_synthesis_stays_a_bounded_way_ahead_of_the_player():
+    call = Call(fake_engine("word " * 40), lead=2.0).send(tone(1), silence(3))
+    assert 2 <= len(call.played) / RATE - call.now <= 2.6
+    assert call.conversation.deadline() > call.clock.now
+    assert len(call.send(silence(20)).events("end")) == 1
+
+
+def test_a_waiting_user_goes_before_background_work():
+    waiting, talking = Call(), Call().send(tone(1))
+    waiting.send(tone(1))
+    waiting.conversation.hear(silence(0.1), RATE)
+    assert waiting.conversation.deadline() < talking.conversation.deadline()
+
+
+def test_push_to_talk_ignores_pauses_and_other_sound():
+    call = Call(push_to_talk=True).send(tone(1), silence(1))
+    call.get(call.conversation.start_turn())
+    call.send(tone(0.3), silence(2), tone(0.4))
+    assert not call.finals
+    call.get(call.conversation.end_turn())
+    call.work()
+    assert call.finals == ["3 4"]
+
+
+def test_typing_is_answered_at_once_and_interrupts():
+    call = Call()
+    for text in ("Hello", "Again"):
+        call.get(call.conversation.say(text))
+        call.work()
+        call.clock.now += 0.6
+    assert texts(call.session) == ["Hello", "Red.", "Again", "Red. Green. Blue."]
+    with pytest.raises(InputError, match="empty"):
+        call.conversation.say("  ")
+
+
+def test_a_client_that_stops_sending_is_still_answered():
+    call = Call().send(tone(1))
+    call.clock.now += call.conversation.due()
+    call.work()
+    assert call.finals == ["10"]
+
+
+def test_endless_speech_is_answered_at_the_limit():
+    call = Call(max_turn=2.0).send(tone(2.1))
+    assert call.finals == ["20"]
+
+
+def test_a_model_that_raises_ends_only_that_turn():
+    call = Call(fake_engine("Red. FAIL")).send(tone(1), silence(2))
+    call.session.dialogue.responder.text = "Fine."
+    call.send(tone(0.5), silence(2))
+    assert [(e.reason, e.detail) for e in call.events("end")] == [("invalid", "the model broke"), ("finished", "")]
+    assert texts(call.session) == ["10", "Red.", "5", "Fine."]
+
+
+def test_undo_during_a_reply_stops_it():
+    call = Call().send(tone(1), silence(0.5))
+    call.get(call.conversation.change(StreamingSession.undo))
+    assert call.events("interrupt") and call.session.history == ()
+    assert call.send(silence(1), tone(0.4), silence(1)).finals == ["10", "4"]
+
+
+def test_a_long_hum_leaves_nothing_behind():
+    call = Call()
+    for _ in range(60):
+        call.conversation.hear(tone(10, level=0.005, hertz=50), RATE)
+    call.send(tone(0.5), silence(1))
+    assert len(call.session.history[0].audio) < 1.2 * RATE
+    assert call.times("audio")[0] < 0.9
+
+
+@pytest.mark.parametrize("options", [{"min_patience": 1, "max_patience": 0.5}, {"lead": 0}, {"pre_roll": -1}])
+def test_bad_options_are_refused(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        TurnTaking(**options)
+
+
+# The rest use the real models.
+
+SHORT = Settings(max_new_tokens=12)
+
+
+def room(reverberant):
+    """An impulse response: 18 dB down and 90 ms late, with or without a tail as strong as that."""
+    response = np.zeros(round(0.3 * RATE) if reverberant else 1441, np.float32)
+    tail = np.random.default_rng(0).normal(size=len(response) - 1441) * np.exp(-np.arange(len(response) - 1441) / 800)
+    response[1440], response[1441:] = 1, tail / max(np.linalg.norm(tail), 1e-9)
+    return response * 10 ** (-18 / 20)
+
+
+@pytest.mark.parametrize("reverberant", [False, True])
+@pytest.mark.parametrize("other_voice", [False, True])
+def test_its_own_echo_does_not_interrupt_but_another_voice_does(engine, speak, reverberant, other_voice):
+    call = Call(engine, Settings(max_new_tokens=20))
+    call.get(call.conversation.say("Tell me a long story about a dragon."))
+    call.work()
+    call.send(silence(1), echo=room(reverberant))
+    if other_voice:
+        speech = speak("Stop, please tell me the time.")
+        call.send(speech, silence(1), echo=room(reverberant))
+        assert 0 < call.times("interrupt")[0] - 1 - np.argmax(np.abs(speech) > 0.02) / RATE < 0.3
+        assert "tell me the time" in call.finals[1]
+    else:
+        call.send(silence(7), echo=room(reverberant))
+        assert not call.events("speech") and len(call.session.history) == 2
+
+
+def test_half_a_request_is_waited_for(engine, speak):
+    first, second = speak("Set a timer for"), speak("nine minutes.")
+    call = Call(engine, SHORT).send(silence(0.3), trimmed(first), silence(0.6), trimmed(second), silence(1.5))
+    assert len(call.finals) == 1 and "timer" in call.finals[0] and "minutes" in call.finals[0]
+    assert len(call.session.history) == 2
+
+
+def trimmed(speech):
+    loud = np.flatnonzero(np.abs(speech) > 0.01)
+    return speech[loud[0] : loud[-1]]
+
+
+def test_silence_and_hiss_are_no_turn_but_thanks_are(engine, speak):
+    hiss = np.random.default_rng(0).normal(0, 0.003, 4 * RATE).astype(np.float32)
+    call = Call(engine, SHORT).send(silence(8), hiss)
+    assert not call.finals
+    assert "thank you" in call.send(speak("Thank you."), silence(1.5)).finals[0].lower()
+
+
+def test_real_noise_is_no_turn(engine, data):
+    call = Call(engine, SHORT)
+    for path in sorted((data / "vad" / "noise").iterdir()):
+        call.send(load_audio(path)[: 30 * RATE], silence(1))
+    assert not call.finals and not call.events("audio")
+
+
+@pytest.mark.parametrize(("clip", "word"), [("fleurs/fleurs-en-004.ogg", "feathers"), ("mfa/whisper2.flac", "whatsoever")])
+def test_quiet_and_whispered_voices_are_answered(engine, data, clip, word):
+    call = Call(engine, SHORT).send(silence(0.5), load_audio(data / "speech" / clip), silence(1.5))
+    assert word in call.session.history[0].text and call.events("audio")
