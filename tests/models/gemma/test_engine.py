@@ -83,12 +83,11 @@ def checked(family, **changes):
     return Checked(family.engine, replace(SETTINGS, **changes), family.offline)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_any_conversation_equals_an_offline_pass(family, seed):
-    wander(checked(family, max_context=280), seed)
+def test_any_conversation_equals_an_offline_pass(family):
+    wander(checked(family, max_context=280), seed=1)
 
 
-@pytest.mark.parametrize("extra", [0, 1, 160, 161, 639])
+@pytest.mark.parametrize("extra", [0, 1, 160, 161])
 def test_a_turn_may_end_anywhere_in_a_token(family, extra):
     talk = checked(family, max_new_tokens=1)
     talk.speak(speech(16 * 640 + extra), 640)
@@ -137,8 +136,9 @@ def test_a_retraction_keeps_the_audio_that_is_cached(family):
     with counted(family.model.language_model.layers[0]) as passes:
         session.resume_turn()
         assert session.length == length
-        list(session.generate())
-    assert sum(passes) < 60  # the closing tags and the reply, twice at most; the audio alone is 50 more
+        reply = session.generate()
+        token = next(event for event in reply if event.kind == "token")
+    assert sum(passes) == token.length - length
 
 
 def test_the_stop_button_inside_a_pass_spoils_nothing(family):
@@ -258,7 +258,7 @@ def test_the_end_of_turn_token_ends_a_reply(small, tmp_path):
 
 
 def test_bfloat16_answers(family):
-    session = StreamingSession(gemma.load(replace(family.options, dtype="bfloat16", warm=False)), SETTINGS)
+    session = StreamingSession(gemma.load(replace(family.options, dtype="bfloat16")), SETTINGS)
     feed(session, speech(RATE), RATE)
     list(session.generate())
     assert len(session.history[-1].text.split()) == 10

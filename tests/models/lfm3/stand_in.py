@@ -51,11 +51,23 @@ class DepthDecoder(nn.Module):
         return self.head(hidden + known).unflatten(-1, (-1, self.size))
 
 
+class Backbone(Lfm3Model):
+    """The checkpoint's own backbone has the older name for its cache."""
+
+    def forward(
+        self, inputs_embeds, past_key_values=None, attention_mask=None, position_ids=None, use_cache=False
+    ):
+        masks = {"attention_mask": attention_mask, "position_ids": position_ids}
+        return super().forward(
+            inputs_embeds=inputs_embeds, cache=past_key_values, use_cache=use_cache, **masks
+        )
+
+
 class Body(nn.Module):
     def __init__(self, config):
         super().__init__()
         self.config = config
-        self.language_model, self.encoder = Lfm3Model(config.text_config), Lfm3Model(config.text_config)
+        self.language_model, self.encoder = Backbone(config.text_config), Lfm3Model(config.text_config)
         self.downsample = nn.Linear(8 * BINS, 32)
         self.codes = nn.Embedding(config.num_codebooks * config.codebook_size, 32)
         self.depth_decoder = DepthDecoder(config)

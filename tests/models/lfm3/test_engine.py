@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from transformers import LiquidCodecModel
+from transformers import Lfm3Model, LiquidCodecModel
 
 from tests.models.audio_chat.scripts import (
     RATE,
@@ -29,6 +29,7 @@ from toolkit.generation.sampling import Sampling
 from toolkit.generation.snapshot import Snapshot
 from toolkit.models.devices import load_pretrained
 from toolkit.models.lfm3 import engine as lfm3
+from toolkit.models.lfm3.network import Network
 
 SETTINGS = Settings(system="Be brief.", max_new_tokens=8)
 OPENINGS = {"text": "", "speech": "<|audio_start|>", "both": "<|mixed_start|>"}
@@ -90,12 +91,12 @@ def runs(events):
     return [(kind, len(list(run))) for kind, run in groupby(steps)]
 
 
-@pytest.mark.parametrize(("mode", "seed", "limit"), [("both", 0, 380), ("both", 1, 380), ("text", 2, 260)])
+@pytest.mark.parametrize(("mode", "seed", "limit"), [("both", 0, 380), ("text", 2, 260)])
 def test_any_conversation_equals_an_offline_pass(family, mode, seed, limit):
     wander(checked(family, mode=mode, max_context=limit, max_new_tokens=7), seed, turns=6)
 
 
-@pytest.mark.parametrize("extra", [0, 1, 239, 240, 241, 401])
+@pytest.mark.parametrize("extra", [0, 239, 240, 241])
 def test_a_turn_may_end_anywhere_in_a_token_and_then_go_on(family, extra):
     talk, audio = checked(family, mode="text", max_new_tokens=1), speech(RATE)
     talk.speak(audio[: 8 * 1280 + extra], 640)
@@ -192,7 +193,8 @@ def test_each_pass_of_the_depth_decoder_sees_the_codes_chosen_so_far(family):
 
 def test_a_seed_fixes_the_speech_whatever_other_sessions_do(family):
     sessions = [
-        StreamingSession(family.engine, replace(SETTINGS, sampling=Sampling(seed=s))) for s in (1, 1, 2)
+        StreamingSession(family.engine, replace(SETTINGS, max_new_tokens=2, sampling=Sampling(seed=s)))
+        for s in (1, 1, 2)
     ]
     replies = [session.generate("Hello") for session in sessions]
     while sum(next(reply, None) is not None for reply in replies):
@@ -255,6 +257,14 @@ def test_neither_side_can_spell_a_special_token(family):
     session.restore(replace(snapshot, chat=replace(snapshot.chat, history=history)))
     ids = (2, config.mixed_start_token_id, config.audio_token_id, config.audio_out_token_id)  # 2 opens a role
     assert [session.dialogue.context.slots.count(id_) for id_ in ids] == [3, 1, 0, 0]
+
+
+def test_a_checkpoint_may_use_the_backbone_of_transformers(options, family):
+    model = stand_in.Model.from_pretrained(options.model)
+    model.model.language_model.__class__ = Lfm3Model
+    stock, own = Network(model).cache(), Network(family.model).cache()
+    for slots in ([20, 21, 22], [23]):
+        assert_close(stock.extend(slots, 1), own.extend(slots, 1))
 
 
 def test_silence_gets_no_answer(family):

@@ -6,9 +6,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-import torch
-
 from toolkit.engine import Detector
 from toolkit.events import End, Event, Samples, Transcript
 from toolkit.generation.chat import Chat, Message, Settings, make_room
@@ -87,15 +84,6 @@ class AudioDialogue:
 
     def close(self) -> None:
         self._start()
-
-    def warm(self) -> None:
-        """Run every model once."""
-        encoder = self._model.encoder
-        with torch.no_grad():
-            encoder.stream()(np.zeros(2 * encoder.hop, np.float32), 0, True)
-        for _ in self.reply(Chat(Settings(max_new_tokens=1), listening=True), "Hello."):
-            pass
-        self.close()
 
     def _adapted(self, settings: Settings) -> Settings:
         """With the system prompt that the model is shown, and `max_new_tokens` in cache positions."""

@@ -42,8 +42,6 @@ def load(options: EngineOptions) -> Engine:
             stop_ids(model, template),
             load_detector(),
         )
-        if options.warm:
-            AudioDialogue(parts).warm()
     info = {"model": name, "model_revision": revision(folder)}
     return Engine(partial(AudioDialogue, parts), extractor.sampling_rate, info=info)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
 import torch
 from transformers import AutoModelForMultimodalLM, AutoProcessor
 
@@ -44,8 +45,8 @@ def load(options: EngineOptions) -> Engine:
         parts = AudioModel(template, encoder, network.cache, stop_ids(model, template), load_detector())
         decoder = processor.audio_tokenizer.to(model.device, torch.float32).eval()
         codec = LiquidCodec(decoder, model.config.num_codebooks)
-        if options.warm:
-            Lfm3Dialogue(parts, network).warm()
+        if options.warm:  # a warm-up turn cannot reach the encoder, having no voice to speak to it
+            encoder.stream()(np.zeros(2 * encoder.hop, np.float32), 0, True)
     info = {"model": name, "model_revision": revision(folder)}
     rate = processor.feature_extractor.sampling_rate
     return Engine(partial(Lfm3Dialogue, parts, network), rate, codec=codec, info=info)
