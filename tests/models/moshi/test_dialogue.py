@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from safetensors.numpy import load_file
 from transformers import AutoTokenizer
 
-from toolkit import StreamingSession, TextStreamBridge
+from toolkit import StreamingSession, TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError
 from toolkit.generation.chat import Settings
@@ -69,7 +70,7 @@ def test_text_and_audio_have_their_own_samplers():
 
 def test_it_takes_turns_past_its_window_in_bounded_memory(moshi, sound):
     session = StreamingSession(moshi)
-    events = [event for piece in sound(120).reshape(30, -1) for event in session.feed_audio(piece, RATE)]
+    events = [e for piece in np.split(sound(120), [38 * 1920]) for e in session.feed_audio(piece, RATE)]
     assert [end.reason for end in only(ev.End, events)] == ["finished"] * 3
     assert text(events) == PHRASE * 3
     assert [message.text for message in session.history] == ["", PHRASE]
@@ -134,12 +135,10 @@ def test_a_step_that_was_interrupted_is_run_again(moshi, sound, where):
 def test_a_slow_model_shows_its_lag_and_then_drops_audio(moshi_options, sound):
     engine = load(replace(moshi_options, warm=False), MoshiOptions(max_lag=1))
     session, events = StreamingSession(engine, eager=False), []
-    for packet in sound(24).reshape(8, -1):  # three frames come for each that is heard
+    steps = session.prefill()  # which never ends, as three frames come for each that is heard
+    for packet in sound(24).reshape(8, -1):
         session.feed_audio(packet, RATE)
-        for event in session.prefill():
-            events.append(event)
-            if isinstance(event, ev.CacheChange):
-                break
+        events += takewhile(lambda event: not isinstance(event, ev.CacheChange), steps)
         assert session.dialogue.backlog.lag < 1.2
     behind, dropped = (notice.message for notice in only(ev.Notice, events))
     assert "s behind" in behind and "1.1 s of your audio were dropped" in dropped
@@ -168,10 +167,15 @@ def test_each_conversation_gets_one_whole_log(moshi_options, sound, tmp_path):
     assert logs[7]["audio"][:, 8:].tolist() == engine.codec.encoder().encode(sound(7)).tolist()
 
 
+def test_load_engine_leaves_no_log_of_its_warm_up(moshi_options, tmp_path):
+    assert load_engine(moshi_options, token_log=str(tmp_path)).duplex
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_separate_mimi_and_bfloat16(moshi, moshi_options, tmp_path):
     moshi.codec.model.save_pretrained(tmp_path)
     engine = load(replace(moshi_options, codec=str(tmp_path), dtype="bfloat16", warm=False))
-    assert engine.codec.model.dtype == torch.float32 and set(engine.info) == {"model", "codec"}
+    assert engine.codec.model.dtype == torch.float32 and engine.info["codec"] == str(tmp_path)
     assert text(StreamingSession(engine).generate()) == PHRASE
 
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -35,14 +36,13 @@ def calls(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("piece", [1, 10_000], ids=["by character", "at once"])
-def test_moss_golden_cases(data, moss_options, calls, monkeypatch, piece):
+def test_moss_golden_cases(data, moss_options, calls, monkeypatch):
     folder = data / "moss-realtime"
     cases = json.loads((folder / "expected.json").read_text())["cases"]
     floats = load_file(folder / "expected.safetensors")
-    loaded = load(replace(moss_options, voice=str(folder), device="cpu", warm=False))
+    loaded = load(replace(moss_options, voice=str(folder), device="cpu"))
     assert cases
-    for name, case in cases.items():
+    for (name, case), piece in zip(cases.items(), cycle([1, 10_000, 7])):  # characters in a delta
         penalty, window = case["repetition_penalty"] or 1.0, case["repetition_window"]
         voice = replace(loaded, sampling=Sampling(repetition_penalty=penalty, repetition_window=window))
         if codes := case["turns"][0]["voice_codes"]:

@@ -120,7 +120,7 @@ def test_a_turn_only_appends_and_hears_the_user(voice):
 
 @pytest.mark.parametrize("kept", [(), (user("Hi"), said("Yes."))], ids=["reset", "retracted or undone"])
 def test_a_turn_taken_back_leaves_no_trace_and_keeps_the_voice(voice, kept):
-    cloned = replace(voice.clone_samples(SOUND, 16_000), cache_events=True)
+    cloned = replace(voice.clone_samples(SOUND, 16_000), cache_events=True, max_frames=3)
     speaker, clean = cloned.speaker(), cloned.speaker()
     speak(speaker, "Yes.", user("Hi"))
     speak(speaker, "No.", user("Hi"), said("Yes."), user("Well", SOUND))
@@ -143,7 +143,7 @@ def test_an_interrupted_turn_keeps_only_what_was_heard(voice):
 
 
 def test_turns_leave_with_the_history_and_unspoken_ones_never_enter(voice):
-    speaker = voice.speaker()
+    speaker = replace(voice, max_frames=2).speaker()
     speak(speaker, "Red.", user("A"))
     speak(speaker, "Blue.", user("A"), said("Red."), user("B"))
     speak(speaker, "Gold.", user("B"), said("Blue."), user("C"), said("Pink."), user("D"))
@@ -152,7 +152,7 @@ def test_turns_leave_with_the_history_and_unspoken_ones_never_enter(voice):
 
 
 def test_the_context_is_bounded(voice):
-    small = replace(voice, max_frames=20, max_context=len(voice.opening) + 130, cache_events=True)
+    small = replace(voice, max_frames=4, max_context=len(voice.opening) + 100, cache_events=True)
     speaker, history, evicted = small.speaker(), (), 0
     for number in range(4):
         history += (user(f"Q{number}"),)
@@ -162,7 +162,7 @@ def test_the_context_is_bounded(voice):
     assert evicted and "A0" not in written(voice, speaker) and "A3" in written(voice, speaker)
     for message in (user("Hm", np.tile(SOUND, 40)), user("x" * 200)):
         events = speak(speaker, "Ok", *history, message)
-        assert "too long" in events[0].message and len(codes(events)) == 16
+        assert "too long" in events[0].message and len(codes(events)) == 4
         assert len(speaker.context) <= small.max_context
 
 

@@ -8,14 +8,15 @@ from safetensors.torch import load_file, save_file
 
 from toolkit import TextStreamBridge
 from toolkit.errors import InputError, ModelError
+from toolkit.models.loading import load_voice
 from toolkit.models.moss.voice import load
 from toolkit.streams.files import save_audio
 
 SOUND = np.random.default_rng(0).integers(-4000, 4000, 12_000).astype(np.int16)
 
 
-def say(voice):
-    return np.concatenate(list(TextStreamBridge(voice).stream(["Hello."])))
+def say(voice, frames=3):
+    return np.concatenate(list(TextStreamBridge(replace(voice, max_frames=frames)).stream(["Hello."])))
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_remote_code_needs_consent(moss_options):
 
 def test_a_voice_is_cloned_from_a_file_samples_or_codes(voice, moss_options, tmp_path):
     save_audio(path := tmp_path / "me.wav", SOUND, 24_000)
-    cloned = load(replace(moss_options, reference_voice=str(path), warm=False))
+    cloned = load_voice(moss_options, reference_voice=str(path))
     assert len(cloned.reference) == 7
     assert (
         voice.clone_samples(SOUND, 24_000).reference == voice.clone_file(path).reference == cloned.reference
@@ -83,15 +84,15 @@ def test_shards_load_and_the_models_own_code_is_never_run(voice, moss_options, c
     (copied / "model.safetensors").unlink()
     for shard in range(2):
         save_file(dict(weights[shard::2]), copied / f"model-{shard}.safetensors")
-    np.testing.assert_array_equal(say(load(replace(moss_options, voice=str(copied), warm=False))), say(voice))
+    np.testing.assert_array_equal(say(load(replace(moss_options, voice=str(copied)))), say(voice))
 
 
 def test_bfloat16_speaks(moss_options):
-    assert len(say(load(replace(moss_options, dtype="bfloat16", warm=False)))) == 16 * 1920
+    assert len(say(load(replace(moss_options, dtype="bfloat16")), 99)) == 16 * 1920
 
 
 def test_the_local_stack_compiles_to_one_graph_or_falls_back(voice, moss_options, caplog):
-    other, graphs = load(replace(moss_options, warm=False)), []
+    other, graphs = load(moss_options), []
 
     def backend(graph, _):
         graphs.append(graph)

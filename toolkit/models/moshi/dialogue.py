@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -53,7 +54,7 @@ class MoshiDialogue:
         self._samplers = options.samplers(self._asked)
         self._monologue = Monologue(moshi.tokenizer)
         self._outbox: deque[Event] = deque()  # so that a caller who stops pulling loses nothing
-        self._turn_ends: deque[int] = deque()  # the step by which each turn of the history was over
+        self._turn_ends: list[int] = []  # the step by which each turn of the history was over
         self._log = TokenLog(moshi.token_log, options.instance, mimi.codebooks) if moshi.token_log else None
 
     @property
@@ -129,21 +130,9 @@ class MoshiDialogue:
     def _resume(self, chat: Chat) -> Iterator[Event]:
         if (asked := chat.settings.sampling) != self._asked:
             self._asked, self._samplers = asked, self._moshi.options.samplers(asked)
-        yield from self._forget(len(chat.history) // 2)
-        if message := self.backlog.report():
-            yield ev.Notice(message)
+        turns = len(chat.history) // 2
+        self._turn_ends = [*self._turn_ends, *[self._stepper.cache.position] * turns][:turns]
         yield from self._deliver()
-
-    def _forget(self, turns: int) -> Iterator[Event]:
-        """Drop the turns that have slid out of the window, so that the history is bounded like the cache."""
-        ends, cache = self._turn_ends, self._stepper.cache
-        ends.extend([cache.position] * (turns - len(ends)))
-        gone = 0
-        while ends and (len(ends) > turns or ends[0] <= cache.position - cache.window):
-            gone += len(ends) <= turns
-            ends.popleft()
-        if gone:
-            yield ev.Forgotten(2 * gone, "the context is full")
 
     def _step(self) -> None:
         if self._encoded is None:
@@ -175,8 +164,17 @@ class MoshiDialogue:
         if text := self._monologue.flush():
             self._outbox.append(ev.Text(text))
         self._outbox.append(end)
+        if self._monologue.characters:
+            self._turn_ends.append(self._stepper.cache.position)
         self.begin_turn()
 
     def _deliver(self) -> Iterator[Event]:
+        """Pass on all that is due. This follows every step, since a slow model's `prefill` never returns."""
         while self._outbox:
             yield self._outbox.popleft()
+        if message := self.backlog.report():
+            yield ev.Notice(message)
+        cache = self._stepper.cache  # the history is bounded like the cache
+        if gone := bisect_right(self._turn_ends, cache.position - cache.window):
+            del self._turn_ends[:gone]
+            yield ev.Forgotten(2 * gone, "the context is full")

@@ -26,12 +26,12 @@ def load(options: EngineOptions, manner: MoshiOptions | None = None) -> Engine:
     require(not options.reference_voice, "Moshi cannot clone a voice; its voice is part of the checkpoint")
     name, manner = options.model or MODEL, manner or MoshiOptions()
     folder = _fetch(name, "moshi", MODEL)
-    info = {"model": f"{name}@{hub.revision(folder)}"}
+    info = {"model": name, "model_revision": hub.revision(folder)}
     model = devices.load_pretrained(MoshiForConditionalGeneration, folder, options.device, options.dtype)
     config = model.config
     if options.codec:
         codec_folder = _fetch(options.codec, "mimi", "kyutai/mimi")
-        info["codec"] = f"{options.codec}@{hub.revision(codec_folder)}"
+        info |= {"codec": options.codec, "codec_revision": hub.revision(codec_folder)}
         model.audio_encoder = devices.load_pretrained(MimiModel, codec_folder, options.device, "float32")
     mimi = Mimi(model.audio_encoder.float(), config.num_codebooks)  # the makers run it in float32
     if mimi.size != config.audio_vocab_size:

@@ -64,7 +64,7 @@ class MimiEncoder:
 
 
 class MimiDecoder:
-    """Codes in, samples out. The model's convolutions keep no state, so the end of each one's input is kept."""
+    """Codes in, samples out. The convolutions have no state, so the end of each one's input is kept."""
 
     def __init__(self, mimi: Mimi) -> None:
         self._mimi, self._decoder = mimi, mimi.model.decoder

@@ -17,13 +17,13 @@ class Monologue:
         self._decoder = TextDeltaDecoder(tokenizer, skip_special_tokens=True)
         self.tokens = 0  # other than padding
         self.silence = 0  # frames since the last of those
-        self._characters = 0
+        self.characters = 0
         self._word_age: int | None = None  # frames since an unfinished word began
 
     def push(self, token: int) -> tuple[str, tuple[Word, ...]]:
         """The new text, and the word that ended before this frame, timed from this frame."""
         padding, words = token in PADDING, tuple[Word, ...]()
-        before, text = self._characters, "" if padding else self._count(self._decoder.push([token]))
+        before, text = self.characters, "" if padding else self._count(self._decoder.push([token]))
         if self._word_age is not None and (padding or text[:1].isspace()):
             words, self._word_age = (Word(before, -self._word_age, 0),), None
         if self._word_age is not None or text.strip():
@@ -37,6 +37,6 @@ class Monologue:
         return self._count(self._decoder.flush())
 
     def _count(self, text: str) -> str:
-        text = text if self._characters else text.lstrip()
-        self._characters += len(text)
+        text = text if self.characters else text.lstrip()
+        self.characters += len(text)
         return text

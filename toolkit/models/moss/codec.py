@@ -91,7 +91,7 @@ def _open(model: Any, unused: str, rows: int, stack: ExitStack) -> Any:
     view = copy.copy(model)
     view._modules = {name: _twin(part) for name, part in model.named_children() if name != unused}
     windows = [
-        (part, part.context) for part in view.modules() if _streams(part) and getattr(part, "context", 0)
+        (part, part.context) for part in view.modules() if _streams(part) and getattr(part, "context", None)
     ]
     for part, window in windows:
         part.context = window + math.ceil(window * HEADROOM)

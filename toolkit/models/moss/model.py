@@ -103,7 +103,7 @@ class MossModel(nn.Module):
         return hidden
 
     def compile_local(self, backend: str | Callable[..., Any] = "inductor") -> None:
-        """Compile the local stack, which runs once for each code. That is meant for a GPU."""
+        """Compile the local stack, which runs once for each code. Batches go on running uncompiled."""
         local = self.local_transformer
         try:
             local.step = torch.compile(local.run, backend=backend, fullgraph=True)
@@ -119,7 +119,9 @@ class FrameSampler:
 
     def __init__(self, model: MossModel, samplers: Sequence[Sequence[Sampler]]) -> None:
         self._local, self._samplers = model.local_transformer, samplers
-        config, count = self._local.model.config, model.layout.codebooks
+        config: Any = self._local.model.config
+        count = model.layout.codebooks
+        self._step = self._local.step if len(samplers) == 1 else self._local.run  # compiled for one row
         self._like = self._local.model.norm.weight
         self._cache = StaticCache(config=config, max_cache_len=count)
         self._cache.early_initialization(
@@ -132,12 +134,12 @@ class FrameSampler:
     def sample(self, hidden: Any) -> list[tuple[int, ...]]:
         """The next frame of each row, from the backbone's hidden[B, H]."""
         local, columns = self._local, list[list[int]]()
-        inputs = torch.as_tensor(hidden).to(self._like)
+        inputs = torch.as_tensor(hidden).to(self._like).clone(memory_format=torch.contiguous_format)
         self._cache.reset()
         for c, head in enumerate(local.local_lm_heads):
             if c:
                 inputs = local.tables[c - 1](torch.tensor(columns[-1], device=inputs.device))
-            state = local.step(inputs[:, None], self._positions[c], self._masks[c], self._cache)
+            state = self._step(inputs[:, None], self._positions[c], self._masks[c], self._cache)
             logits = head(state[:, 0]).float().cpu().numpy()
             columns.append(
                 [row[c].sample(scores) for row, scores in zip(self._samplers, logits, strict=True)]

@@ -1,4 +1,4 @@
-"""A small stand-in for the makers' codec, with its interface. A tiny checkpoint ships this file as its code."""
+"""A stand-in with the interface of the makers' codec. A tiny checkpoint ships this file as its code."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class TinyCodec(PreTrainedModel):
         self.codebooks = nn.Parameter(torch.randn(config.num_quantizers, config.codebook_size, WIDTH))
         self.waves = nn.Parameter(torch.randn(WIDTH, config.downsample_rate) * 0.02)
         self.previous: Tensor | None = None
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     @contextmanager
     def streaming(self, batch_size: int = 1) -> Iterator[None]:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Self
 
 from transformers import AutoTokenizer, PreTrainedConfig
 
-from toolkit.bridge import TextStreamBridge
 from toolkit.errors import ModelError, require
 from toolkit.models import hub
 from toolkit.models.moss.codec import MossCodec
@@ -29,7 +28,7 @@ CODEC = "OpenMOSS-Team/MOSS-Audio-Tokenizer"
 class MossVoice(Synthesis):
     """Speaks text token by token, in a voice that it can clone."""
 
-    info: dict[str, str] = field(default_factory=dict)  # model names and revisions, for `Engine.info`
+    info: Mapping[str, str] = field(default_factory=dict)  # model names and revisions
 
     def speaker(self) -> MossSpeaker:
         return MossSpeaker(self)
@@ -78,10 +77,7 @@ def load(options: EngineOptions) -> MossVoice:
         raise ModelError(f"{codec_name} has {codec.size} codes, but {name} needs {model.layout.audio_pad}")
     if model.device.type == "cuda":
         model.compile_local()
-    info = {"voice": f"{name}@{hub.revision(folder)}", "codec": f"{codec_name}@{hub.revision(codec_folder)}"}
+    info = {"voice": name, "voice_revision": hub.revision(folder)}
+    info |= {"codec": codec_name, "codec_revision": hub.revision(codec_folder)}
     voice = MossVoice(model, Prompter(tokenizer, model.layout), codec, info=info)
-    if reference:
-        voice = voice.clone_samples(*reference)
-    if options.warm:
-        list(islice(TextStreamBridge(voice).stream(["Hello."]), 1))
-    return voice
+    return voice.clone_samples(*reference) if reference else voice
