@@ -1,0 +1,32 @@
+"""Response latency and quality over a set of clips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from toolkit.analysis.manifest import Clip
+from toolkit.analysis.measure import Loader
+from toolkit.analysis.results import Results
+from toolkit.analysis.sweep import BenchOptions, Progress, sweep
+from toolkit.engine import Engine
+from toolkit.generation.chat import Settings
+from toolkit.models.options import EngineOptions
+from toolkit.streams.output import PathLike
+from toolkit.turn_taking import TurnTaking
+
+
+def bench(
+    clips: PathLike | Iterable[Clip],
+    engine: Engine | EngineOptions | str = "fast",
+    settings: Settings | None = None,
+    turn_taking: TurnTaking | None = None,
+    *,
+    options: BenchOptions | None = None,
+    out: PathLike | None = None,
+    load: Loader | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Play each clip as a fresh hands-free conversation. This is a `sweep` over nothing."""
+    return sweep(
+        clips, {}, engine, settings, turn_taking, options=options, out=out, load=load, progress=progress
+    )

@@ -1,0 +1,221 @@
+"""The rows of a benchmark or a sweep, and what they say."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from toolkit.analysis import statistics
+from toolkit.analysis.latency import STAGES
+from toolkit.analysis.statistics import Estimate, Statistic, Table
+from toolkit.errors import require
+from toolkit.streams.output import PathLike, atomic_write
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row: TypeAlias = dict[str, Any]
+
+SHARES = ("premature", "missed")  # of the plays
+POOLED = {"word_error": "words", "reply_word_error": "reply_words"}  # each with its weight
+COUNTS = ("underrun_ms", "retractions", "wasted_tokens", "wasted_ms")  # mostly 0, so a median would hide them
+FIGURES = (
+    "latency_ms",
+    *SHARES,
+    *POOLED,
+    *(f"{stage}_stage_ms" for stage in STAGES),
+    "first_token_ms",
+    "first_audio_ms",
+    "token_gap_ms",
+    "real_time_factor",
+    *COUNTS,
+    "tokens",
+    "reply_seconds",
+    "prefilled_tokens",
+    "context_tokens",
+    "context_bytes",
+)
+OBJECTIVES = ("latency_ms", *SHARES, *POOLED)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A row for each play: its `setup`, that setup's `values`, `clip`, `repeat`, and figures or an `error`.
+
+    `meta` holds the options that all rows share. Every interval is a 95% one.
+    """
+
+    rows: list[Row] = field(default_factory=list)
+    meta: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def setups(self) -> dict[str, dict[str, Any]]:
+        """The swept values of each setup, by its name."""
+        return {row["setup"]: row["values"] for row in self.rows}
+
+    @property
+    def errors(self) -> list[Row]:
+        """The plays that failed. They count in no figure."""
+        return [row for row in self.rows if row.get("error")]
+
+    @property
+    def figures(self) -> list[str]:
+        """The figures that have any value."""
+        return [name for name in FIGURES if any(row.get(name) is not None for row in self.rows)]
+
+    def estimate(self, figure: str, setup: str | None = None, statistic: Statistic | None = None) -> Estimate:
+        """A figure's `headline` statistic, or another, with its interval. A lone setup needs no name."""
+        if setup is None:
+            require(len(self.setups) == 1, f"name one of the setups: {', '.join(self.setups)}")
+            (setup,) = self.setups
+        values = self._table(figure, setup)
+        if figure in SHARES:
+            return statistics.proportion(values)
+        return statistics.estimate(values, statistic or headline(figure), self._weights(figure, setup))
+
+    def frame(self) -> pd.DataFrame:
+        """The rows as a table, with a column for each swept option."""
+        return _frame([_flat(row) for row in self.rows])
+
+    def summary(self) -> pd.DataFrame:
+        """Columns: setup, figure, statistic (p50, p90 or mean), value, low, high, clips."""
+        rows = [
+            {"setup": setup, "figure": figure, "statistic": statistic}
+            | self.estimate(figure, setup, statistic)._asdict()
+            for figure, statistic in self._statistics()
+            for setup in self.setups
+        ]
+        return _frame(rows, ["setup", "figure", "statistic", *Estimate._fields])
+
+    def pareto(self, objectives: Sequence[str] | None = None) -> pd.DataFrame:
+        """A row a setup: its values, each objective with `_low` and `_high`, `errors`, and `pareto`.
+
+        `pareto` is true if no other setup is as low in every objective and lower in one.
+        """
+        names, rows = self._objectives(objectives), []
+        for setup, values in self.setups.items():
+            row = {"setup": setup, **values}
+            for name in names:
+                value, low, high, _ = self.estimate(name, setup)
+                row |= {name: value, f"{name}_low": low, f"{name}_high": high}
+            rows.append(row | {"errors": sum(failed["setup"] == setup for failed in self.errors)})
+        costs = np.array([[row[name] for name in names] for row in rows]).reshape(len(rows), len(names))
+        return _frame(rows).assign(pareto=statistics.pareto_front(costs) & ~np.isnan(costs).all(axis=1))
+
+    def compare(
+        self, objectives: Sequence[str] | None = None, pairs: Sequence[tuple[str, str]] | None = None
+    ) -> pd.DataFrame:
+        """Columns: first, second, figure, value, low, high, clips, clear.
+
+        `value` is second less first on the same clips, and `clear` says that its interval excludes 0.
+        The default pairs are those that differ in one option.
+        """
+        setups, names, rows = self.setups, self._objectives(objectives), []
+        if pairs is None:
+            pairs = [(a, b) for a, b in combinations(setups, 2) if _differences(setups[a], setups[b]) == 1]
+        for first, second in pairs:
+            for name in names:
+                tables = self._table(name, first), self._table(name, second)
+                weights = self._weights(name, first), self._weights(name, second)
+                change = statistics.difference(tables, headline(name), weights)
+                clear = change.low > 0 or change.high < 0
+                rows.append(
+                    {"first": first, "second": second, "figure": name, **change._asdict(), "clear": clear}
+                )
+        return _frame(rows, ["first", "second", "figure", *Estimate._fields, "clear"])
+
+    def save_csv(self, path: PathLike) -> None:
+        """Write the rows for a spreadsheet. Text that it would run as a formula gets a leading apostrophe."""
+        rows = [_flat(row) for row in self.rows]
+        columns = list(dict.fromkeys(name for row in rows for name in row))
+        with (
+            atomic_write(path) as temporary,
+            temporary.open("w", -1, "utf-8-sig", "replace", newline="") as file,
+        ):
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)  # so no text is split at a semicolon
+            writer.writerow(map(_inert, columns))
+            writer.writerows([_inert(row.get(name)) for name in columns] for row in rows)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Results of {len(self.rows):,} plays in {len(self.setups)} setups, {len(self.errors)} failed>"
+        )
+
+    def _repr_html_(self) -> str:
+        return str(self.pareto().to_html(index=False, float_format="{:.4g}".format))
+
+    def _statistics(self) -> list[tuple[str, Statistic]]:
+        spread: tuple[Statistic, ...] = ("p50", "p90")
+        return [
+            (figure, statistic)
+            for figure in self.figures
+            for statistic in dict.fromkeys(
+                (headline(figure), *(() if figure in (*SHARES, *POOLED) else spread))
+            )
+        ]
+
+    def _objectives(self, objectives: Sequence[str] | None) -> list[str]:
+        figures = self.figures
+        return check_figures(objectives) if objectives else [name for name in OBJECTIVES if name in figures]
+
+    def _weights(self, figure: str, setup: str) -> Table | None:
+        return self._column(POOLED[figure], setup) if figure in POOLED else None
+
+    def _table(self, figure: str, setup: str) -> Table:
+        check_figures([figure])
+        require(setup in self.setups, f"there is no setup {setup!r}")
+        return self._column(figure, setup)
+
+    def _column(self, name: str, setup: str) -> Table:
+        clips, repeats = (
+            {key: index for index, key in enumerate(sorted({row[by] for row in self.rows}))}
+            for by in ("clip", "repeat")
+        )
+        table = np.full((len(clips), len(repeats)), math.nan)
+        for row in self.rows:
+            if row["setup"] == setup and row.get(name) is not None:
+                table[clips[row["clip"]], repeats[row["repeat"]]] = row[name]
+        return table
+
+
+def headline(figure: str) -> Statistic:
+    """The statistic by which setups are ranked and compared."""
+    return "mean" if figure in (*SHARES, *POOLED, *COUNTS) else "p50"
+
+
+def check_figures(names: Sequence[str]) -> list[str]:
+    for name in names:
+        require(name in FIGURES, f"there is no figure {name!r}; choose from {', '.join(FIGURES)}")
+    return list(dict.fromkeys(names))
+
+
+def _differences(first: Row, second: Row) -> int:
+    return sum(first.get(name) != second.get(name) for name in first | second)
+
+
+def _flat(row: Row) -> Row:
+    rest = {
+        name: value for name, value in row.items() if name not in ("values", "models", "machine", "digest")
+    }
+    return {"setup": row["setup"], **row["values"], **rest}
+
+
+def _inert(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value)
+    live = text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\r", "\n"))
+    return f"'{text}" if live else text
+
+
+def _frame(rows: list[Row], columns: list[str] | None = None) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=columns)

@@ -1,0 +1,166 @@
+"""Results as JSON Lines: a header, then a row for each play, written as soon as it is measured."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from toolkit.analysis.results import FIGURES, POOLED, Results, Row
+from toolkit.errors import InputError, require
+from toolkit.streams.output import PathLike, atomic_write, cause, check_writable, one_line
+
+FORMAT, VERSION = "speech-toolkit-results", 1
+MAX_LINE = 2**24  # bytes
+KEYS = {"setup": str, "values": dict, "clip": str, "repeat": int}
+log = logging.getLogger(__name__)
+
+
+def is_results(path: PathLike) -> bool:
+    """Whether a file begins as results do."""
+    try:
+        with Path(path).open("rb") as file:
+            return bool(json.loads(file.readline(MAX_LINE))["format"] == FORMAT)
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return False
+
+
+def load_results(path: PathLike) -> Results:
+    """Read up to the last whole row. A play that was tried again has its latest row."""
+    return _read(Path(path))[0]
+
+
+def save_results(results: Results, path: PathLike) -> None:
+    """Write results whole or not at all."""
+    header = {"format": FORMAT, "version": VERSION, **results.meta}
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(b"".join(map(_encode, [header, *results.rows])))
+
+
+def key(row: Mapping[str, Any]) -> tuple[str, str, int]:
+    return row["setup"], row["clip"], row["repeat"]
+
+
+def require_same(path: PathLike, old: Any, new: Mapping[str, Any], what: str) -> None:
+    """Refuse to go on with a file whose rows were made in another way."""
+    before, now = old if isinstance(old, dict) else {}, json.loads(json.dumps(new))
+    changes = [
+        f"{name} was {_shown(before, name)} and is {_shown(now, name)}"
+        for name in before | now
+        if before.get(name, ...) != now.get(name, ...)
+    ]
+    remedy = "write to another file, or delete this one"
+    require(not changes, f"{one_line(path)} was made with {what} ({'; '.join(changes[:3])}): {remedy}.")
+
+
+@contextmanager
+def resume(path: PathLike, meta: dict[str, Any]) -> Iterator[tuple[Results, Callable[[Row], None]]]:
+    """Yield what the file holds so far and a way to add a row. A file with rows must have these `options`."""
+    file = Path(path)
+    check_writable(file)
+    require(file.is_file() or not file.exists(), f"Cannot write {one_line(file)}: results need a plain file.")
+    with ExitStack() as stack:
+        with _writing(file):
+            stack.enter_context(_locked(Path(f"{os.path.realpath(file)}.lock")))
+        earlier, size = _read(file) if file.exists() and file.stat().st_size else (Results(), 0)
+        if len(earlier.errors) < len(earlier.rows):
+            require_same(file, earlier.meta.get("options"), meta["options"], "other settings")
+        else:  # nothing was measured, perhaps because of the very option that has now changed
+            save_results(earlier := Results([], meta), file)
+            size = file.stat().st_size
+
+        def append(row: Row) -> None:
+            nonlocal size
+            with _writing(file), file.open("r+b") as stream:
+                stream.truncate(size)  # whatever a kill or a full disk left of the last row
+                stream.seek(size)
+                written = stream.write(_encode(row))
+                stream.flush()
+                os.fsync(stream.fileno())
+            size += written
+
+        yield earlier, append
+
+
+@contextmanager
+def _locked(lock: Path) -> Iterator[None]:
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release instead
+                lock.unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout as error:
+        raise InputError(f"Cannot write {one_line(path)}: another run is writing to it.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write {one_line(path)}: {cause(error)}.") from error
+
+
+def _read(path: Path) -> tuple[Results, int]:
+    """The results, and the number of bytes that they fill."""
+    try:
+        with path.open("rb") as file:
+            return _parse(iter(lambda: file.readline(MAX_LINE), b""), path)
+    except (OSError, InputError) as error:
+        raise InputError(f"Cannot read {one_line(path)}: {cause(error)}.") from error
+
+
+def _parse(lines: Iterator[bytes], path: Path) -> tuple[Results, int]:
+    first = next(lines, b"")
+    meta, size = _decode(first), len(first)
+    require(meta.pop("format", None) == FORMAT and first.endswith(b"\n"), "it is not a results file")
+    version = meta.pop("version", None)
+    require(version == VERSION, f"it has version {version}, and this toolkit reads version {VERSION}")
+    rows: dict[tuple[str, str, int], Row] = {}
+    for number, line in enumerate(lines, 2):
+        require(len(line) < MAX_LINE, f"line {number} is too long")
+        if not line.endswith(b"\n"):
+            log.warning("%s ends in the middle of line %d, which is left out", one_line(path), number)
+            break
+        if line.strip():
+            require(_is_row(row := _decode(line)), f"line {number} is not a row of results")
+            rows[key(row)] = row
+        size += len(line)
+    return Results(list(rows.values()), meta), size
+
+
+def _is_row(row: Row) -> bool:
+    def numbers(names: Iterable[str], least: float) -> bool:
+        return all(isinstance(row.get(name), int | float) and least <= row[name] < 1e18 for name in names)
+
+    figures = [name for name in FIGURES if row.get(name) is not None]
+    return (
+        all(isinstance(row.get(name), kind) for name, kind in KEYS.items())
+        and numbers(figures, -1e18)
+        and numbers((POOLED[name] for name in figures if name in POOLED), 1)
+    )
+
+
+def _decode(line: bytes) -> Row:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def _encode(record: Row) -> bytes:
+    finite = {n: None if isinstance(v, float) and not math.isfinite(v) else v for n, v in record.items()}
+    return json.dumps(finite).encode() + b"\n"
+
+
+def _shown(values: Mapping[str, Any], name: str) -> str:
+    return json.dumps(values[name])[:60] if name in values else "not fixed"
