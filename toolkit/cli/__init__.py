@@ -9,7 +9,10 @@ from collections.abc import Sequence
 
 import typer
 
+from toolkit.cli.bench import bench
 from toolkit.cli.say import say
+from toolkit.cli.serve import serve
+from toolkit.cli.sweep import SweepCommand, sweep
 from toolkit.cli.talk import talk
 from toolkit.errors import ToolkitError
 
@@ -29,8 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (talk, say):
+    for command in (talk, say, serve, bench):
         app.command()(command)
+    app.command(cls=SweepCommand)(sweep)
     _set_up_output()
     try:
         status = app(arguments, prog_name="speech-toolkit", standalone_mode=False)

@@ -1,0 +1,27 @@
+"""The routes."""
+
+from __future__ import annotations
+
+from fastapi import FastAPI
+from starlette.responses import JSONResponse
+
+from toolkit.web.access import Access
+from toolkit.web.chat import ChatHandler
+from toolkit.web.connection import Switchboard
+
+
+def create_app(switchboard: Switchboard, page: bool = True) -> FastAPI:
+    service = switchboard.service
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Access, options=service.options)
+    app.add_api_websocket_route("/api/chat", switchboard.endpoint(ChatHandler))
+
+    @app.get("/healthz")
+    async def health() -> JSONResponse:
+        status = {
+            "status": "ready" if service.ready else "loading",
+            "conversations": switchboard.conversations,
+        }
+        return JSONResponse(status, 200 if service.ready else 503)
+
+    return app
