@@ -34,4 +34,6 @@ def speak():
     from toolkit.streams.audio import resample
 
     bridge = TextStreamBridge(load_voice("en_US-john-medium"), Settings(first_phrase_words=100))
-    return functools.cache(lambda text: resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 16_000, "HQ"))
+    return functools.cache(
+        lambda text: resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 16_000, "HQ")
+    )

@@ -88,7 +88,7 @@ class LevelCodec:
 class WordVoice:
     """Half a second of a constant level for each word."""
 
-    codec, info = LevelCodec(), {}  # noqa: RUF012
+    codec, info = LevelCodec(), {}
 
     def speaker(self):
         return WordSpeaker()

@@ -30,7 +30,9 @@ class Call:
             if event.kind == "audio":
                 times = np.arange(0, len(event.samples), event.rate / RATE)
                 audio = np.interp(times, np.arange(len(event.samples)), event.samples).astype(np.float32)
-                self.played = np.concatenate([np.pad(self.played, (0, max(0, position - len(self.played)))), audio])
+                self.played = np.concatenate(
+                    [np.pad(self.played, (0, max(0, position - len(self.played)))), audio]
+                )
             elif event.kind in ("interrupt", "retract"):
                 self.played = self.played[:position]
 
@@ -102,7 +104,9 @@ def test_a_premature_reply_yields_and_the_parts_become_one_turn():
 
 
 def test_barge_in_is_prompt_and_keeps_only_what_was_played():
-    call = Call(fake_engine("One. Two. Three. Four. Five.")).send(tone(1), silence(1.25), tone(0.7), silence(4))
+    call = Call(fake_engine("One. Two. Three. Four. Five.")).send(
+        tone(1), silence(1.25), tone(0.7), silence(4)
+    )
     assert call.times("interrupt")[0] - 2.25 < 0.3
     assert texts(call.session) == ["10", "One. Two.", "7", "One. Two. Three. Four. Five."]
     assert call.session.history[1].unheard.split() == ["Three.", "Four.", "Five."]
@@ -195,7 +199,10 @@ def test_a_model_that_raises_ends_only_that_turn():
     call = Call(fake_engine("Red. FAIL")).send(tone(1), silence(2))
     call.session.dialogue.responder.text = "Fine."
     call.send(tone(0.5), silence(2))
-    assert [(e.reason, e.detail) for e in call.events("end")] == [("invalid", "the model broke"), ("finished", "")]
+    assert [(e.reason, e.detail) for e in call.events("end")] == [
+        ("invalid", "the model broke"),
+        ("finished", ""),
+    ]
     assert texts(call.session) == ["10", "Red.", "5", "Fine."]
 
 
@@ -229,7 +236,9 @@ SHORT = Settings(max_new_tokens=12)
 def room(reverberant):
     """An impulse response: 18 dB down and 90 ms late, with or without a tail as strong as that."""
     response = np.zeros(round(0.3 * RATE) if reverberant else 1441, np.float32)
-    tail = np.random.default_rng(0).normal(size=len(response) - 1441) * np.exp(-np.arange(len(response) - 1441) / 800)
+    tail = np.random.default_rng(0).normal(size=len(response) - 1441) * np.exp(
+        -np.arange(len(response) - 1441) / 800
+    )
     response[1440], response[1441:] = 1, tail / max(np.linalg.norm(tail), 1e-9)
     return response * 10 ** (-18 / 20)
 
@@ -277,7 +286,9 @@ def test_real_noise_is_no_turn(engine, data):
     assert not call.finals and not call.events("audio")
 
 
-@pytest.mark.parametrize(("clip", "word"), [("fleurs/fleurs-en-004.ogg", "feathers"), ("mfa/whisper2.flac", "whatsoever")])
+@pytest.mark.parametrize(
+    ("clip", "word"), [("fleurs/fleurs-en-004.ogg", "feathers"), ("mfa/whisper2.flac", "whatsoever")]
+)
 def test_quiet_and_whispered_voices_are_answered(engine, data, clip, word):
     call = Call(engine, SHORT).send(silence(0.5), load_audio(data / "speech" / clip), silence(1.5))
     assert word in call.session.history[0].text and call.events("audio")

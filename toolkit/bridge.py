@@ -30,7 +30,7 @@ class Utterance:
         self.words, self._frames = [], 0
 
     def decode(self, event: Frames) -> Iterator[Audio]:
-        """Store the frames at once, and decode a chunk for each pull. A word's later time replaces its earlier."""
+        """Store the frames at once, then decode a chunk a pull. A word's later time replaces its earlier."""
         hop, first = self.codec.hop, self._frames
         while event.words and self.words and self.words[-1].text_end >= event.words[0].text_end:
             self.words.pop()
@@ -49,7 +49,9 @@ class TextStreamBridge:
     Use `stream` on any iterator of deltas, or `push` and `flush`. `end` says how the last utterance ended.
     """
 
-    def __init__(self, voice: Voice | Engine, settings: Settings | None = None, tokenizer: Any = None) -> None:
+    def __init__(
+        self, voice: Voice | Engine, settings: Settings | None = None, tokenizer: Any = None
+    ) -> None:
         chosen = voice.voice if isinstance(voice, Engine) else voice
         if chosen is None:
             raise InputError("this engine has no voice that takes text")
@@ -90,7 +92,9 @@ class TextStreamBridge:
         """Start an utterance, as the next message of `chat` if there is one."""
         chat = chat or Chat(self._settings)
         self._speaker.begin(chat)
-        self._ids = None if self._tokenizer is None else TextDeltaDecoder(self._tokenizer, skip_special_tokens=True)
+        self._ids = (
+            None if self._tokenizer is None else TextDeltaDecoder(self._tokenizer, skip_special_tokens=True)
+        )
         self.utterance, self.end, self._open = Utterance(self._codec, chat.settings.chunking), None, True
 
     def add(self, delta: Delta) -> str:

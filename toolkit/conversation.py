@@ -68,7 +68,7 @@ class Conversation:
         return "speaking" if self._reply.player.sent else "thinking"
 
     def hear(self, pcm: Any, rate: int, arrived: float | None = None) -> list[Event]:
-        """Take microphone audio, silence included. `arrived` is when it came, if it has been queued since."""
+        """Take microphone audio, silence included. `arrived` is when it came, if it was queued."""
         if not self._microphone:
             self._out += self.session.feed_audio(pcm, rate)
             self._stale = True

@@ -118,11 +118,12 @@ class Forgotten(Event):
 
 @dataclass(frozen=True)
 class Token(Event):
-    """A generated text token; the cache then held `length`."""
+    """A generated text token; the cache then held `length` positions in `bytes`."""
 
     kind = "token"
     id: int
     length: int = 0
+    bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,9 @@ class StreamingSession:
         self._close_reply()
         events: list[Event] = []
         if self.listening and self._heard and not self.engine.duplex:
-            events.append(self.emit(ev.Notice(f"{self.audio_seconds:.1f} s of an unanswered turn were dropped")))
+            events.append(
+                self.emit(ev.Notice(f"{self.audio_seconds:.1f} s of an unanswered turn were dropped"))
+            )
         self.turn += 1
         self._chat = replace(self._chat, listening=False)
         if not self.settings.history:
@@ -98,7 +100,9 @@ class StreamingSession:
         check_rate(rate)
         samples = to_mono(pcm)
         seconds = len(samples) / rate + (self.audio_seconds if self.listening else 0)
-        require(self.engine.duplex or seconds <= MAX_TURN_SECONDS, f"a turn is limited to {MAX_TURN_SECONDS} s")
+        require(
+            self.engine.duplex or seconds <= MAX_TURN_SECONDS, f"a turn is limited to {MAX_TURN_SECONDS} s"
+        )
         self._close_reply()
         events = [] if self.listening else self.begin_turn()
         if not self._resampler or self._resampler[0] != rate:

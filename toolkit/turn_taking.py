@@ -13,7 +13,7 @@ MAX_PATIENCE = 3.0  # seconds
 class TurnTaking:
     """Times are in seconds. A pause ends the turn sooner the more finished its words seem."""
 
-    min_patience: float = 0.2  # the pause that ends a turn that is plainly finished
+    min_patience: float = 0.25  # the pause that ends a turn that is plainly finished
     max_patience: float = 0.9  # and one that plainly is not
     by_meaning: bool = True  # False waits halfway between the two, whatever was said
     speculate: bool = True  # prepare the reply from the first moment of silence
@@ -31,7 +31,9 @@ class TurnTaking:
         )
         require(0 <= self.pre_roll <= 2, f"pre_roll must be from 0 to 2 s, not {self.pre_roll}")
         require(self.lead > 0, f"lead must be above 0, not {self.lead}")
-        require(0 < self.max_turn <= 1800, f"max_turn must be above 0 and at most 1800 s, not {self.max_turn}")
+        require(
+            0 < self.max_turn <= 1800, f"max_turn must be above 0 and at most 1800 s, not {self.max_turn}"
+        )
 
     def patience(self, finished: float | None) -> float:
         """The pause to wait for, given a `Verdict`, or None from a model that gives none."""

@@ -1,4 +1,4 @@
-"""The flags that commands share. A parameter of type `EngineOptions`, `Settings` or `TurnTaking` becomes them."""
+"""The flags that commands share, made from `EngineOptions`, `Settings` and `TurnTaking`."""
 
 from __future__ import annotations
 
@@ -84,12 +84,16 @@ GROUPS: dict[type, _Group] = {
 
 
 def with_options(only: Collection[str] | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the flags of its option parameters, or `only` some. Such parameters must be keyword-only."""
+    """Turn a command's keyword-only option parameters into their flags, or into `only` some."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = inspect.signature(command, eval_str=True).parameters
-        kinds = {name: p.annotation for name, p in own.items() if any(p.annotation is kind for kind in GROUPS)}
-        flags = {name: [f for f in _flags(kind) if only is None or f.name in only] for name, kind in kinds.items()}
+        kinds = {
+            name: p.annotation for name, p in own.items() if any(p.annotation is kind for kind in GROUPS)
+        }
+        flags = {
+            name: [f for f in _flags(kind) if only is None or f.name in only] for name, kind in kinds.items()
+        }
 
         @functools.wraps(command)
         def run(**values: Any) -> None:
@@ -97,7 +101,9 @@ def with_options(only: Collection[str] | None = None) -> Callable[[Callable[...,
                 values[name] = GROUPS[kind].build({flag.name: values.pop(flag.name) for flag in flags[name]})
             command(**values)
 
-        parameters = [p for name, p in own.items() if name not in kinds] + [f for fs in flags.values() for f in fs]
+        parameters = [p for name, p in own.items() if name not in kinds] + [
+            f for fs in flags.values() for f in fs
+        ]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in parameters}
         return run
@@ -113,7 +119,8 @@ def _flags(kind: type) -> list[inspect.Parameter]:
             inspect.Parameter.KEYWORD_ONLY,
             default=defaults[name],
             annotation=Annotated[
-                value | None if defaults[name] is None else value, typer.Option(help=text, rich_help_panel=group.title)
+                value | None if defaults[name] is None else value,
+                typer.Option(help=text, rich_help_panel=group.title),
             ],
         )
         for name, (value, text) in group.flags.items()

@@ -18,7 +18,14 @@ from toolkit.generation.chat import MAX_TEXT, Settings, check_text
 from toolkit.models.options import EngineOptions
 
 VOICE_FLAGS = ("voice", "codec", "reference_voice", "device", "dtype", "trust_remote_code", "seed")
-CHUNK_FLAGS = ("first_phrase_words", "first_chunk_frames", "chunk_frames", "context_frames", "overlap_frames", "fade")
+CHUNK_FLAGS = (
+    "first_phrase_words",
+    "first_chunk_frames",
+    "chunk_frames",
+    "context_frames",
+    "overlap_frames",
+    "fade",
+)
 log = logging.getLogger(__name__)
 
 
@@ -63,7 +70,9 @@ def _standard_input() -> Iterator[str]:
             text = decoder.decode(data, final=not data)
         except UnicodeDecodeError as error:
             raise InputError("standard input is not UTF-8 text") from error
-        require((total := total + len(text)) <= MAX_TEXT, f"the text is over the limit of {MAX_TEXT:,} characters")
+        require(
+            (total := total + len(text)) <= MAX_TEXT, f"the text is over the limit of {MAX_TEXT:,} characters"
+        )
         yield text
         if not data:
             return

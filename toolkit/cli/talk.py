@@ -28,11 +28,15 @@ log = logging.getLogger(__name__)
 @with_options()
 def talk(
     files: Annotated[list[Path], typer.Argument(help="Audio files, one for each turn.")],
-    out: Annotated[Path | None, typer.Option(help="Write the replies, one after another, to this file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the replies, one after another, to this file.")
+    ] = None,
     trace: Annotated[Path | None, typer.Option(help="Write every event to this JSON Lines file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each turn.")] = False,
     realtime: Annotated[bool, typer.Option("--realtime", help="Pace each file like a microphone.")] = False,
-    resume: Annotated[Path | None, typer.Option(help="Go on from a saved conversation, with its settings.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(help="Go on from a saved conversation, with its settings.")
+    ] = None,
     save: Annotated[Path | None, typer.Option(help="Save the conversation to this file.")] = None,
     *,
     models: EngineOptions,
@@ -62,7 +66,10 @@ def talk(
         stack.callback(_write, session, audio, out, save)  # also after a failure, so that no turn is lost
         for file, (samples, rate) in zip(files, turns, strict=True):
             figures = _take_turn(session, samples, rate, realtime, audio, show=not as_json)
-            print(json.dumps({"file": str(file), **asdict(figures)}) if as_json else _summary(figures), flush=True)
+            print(
+                json.dumps({"file": str(file), **asdict(figures)}) if as_json else _summary(figures),
+                flush=True,
+            )
 
 
 def _check_outputs(files: list[Path], out: Path | None, *others: Path | None) -> None:
@@ -72,7 +79,10 @@ def _check_outputs(files: list[Path], out: Path | None, *others: Path | None) ->
     taken = {file.resolve() for file in files}
     for path in filter(None, (out, *others)):
         (check_audio_output if path is out else check_writable)(path)
-        require(path.resolve() not in taken or path.is_char_device(), f"{path} is named twice; it would be overwritten")
+        require(
+            path.resolve() not in taken or path.is_char_device(),
+            f"{path} is named twice; it would be overwritten",
+        )
         taken.add(path.resolve())
 
 
@@ -114,7 +124,9 @@ def _show(event: Event) -> None:
 
 def _summary(figures: TurnFigures) -> str:
     stages = ", ".join(f"{name} {ms:.0f}" for name, ms in figures.stages.items() if ms >= 0.5)
-    latency = "no audio" if figures.latency_ms is None else f"{figures.latency_ms:.0f} ms to first sound ({stages})"
+    latency = (
+        "no audio" if figures.latency_ms is None else f"{figures.latency_ms:.0f} ms to first sound ({stages})"
+    )
     cut = "" if figures.reason == "finished" else f"; ended by: {figures.reason}"
     return f"\n       {latency}; {figures.context_tokens} tokens in the cache{cut}"
 

@@ -34,10 +34,14 @@ class Settings:
         check_text(self.system, "the system prompt")
         require(self.mode in ("text", "speech", "both"), f"mode is text, speech or both, not {self.mode!r}")
         for name in ("history", "prefill"):
-            require(getattr(self, name) in (True, False), f"{name} is true or false, not {getattr(self, name)!r}")
+            require(
+                getattr(self, name) in (True, False), f"{name} is true or false, not {getattr(self, name)!r}"
+            )
         for name in ("max_new_tokens", "max_context", "first_phrase_words"):
             value = getattr(self, name)
-            require(isinstance(value, int) and value > 0, f"{name} must be a whole number above 0, not {value}")
+            require(
+                isinstance(value, int) and value > 0, f"{name} must be a whole number above 0, not {value}"
+            )
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Settings:
@@ -114,7 +118,10 @@ def make_room(chat: Chat, size: Callable[[Chat], int], answering: bool) -> Gener
     turns = len(chat.history) // 2
     if answering:
         alone = size(without(turns))
-        require(alone < limit, f"this turn needs {alone:,} tokens with the system prompt; max_context is {limit:,}")
+        require(
+            alone < limit,
+            f"this turn needs {alone:,} tokens with the system prompt; max_context is {limit:,}",
+        )
     turns = bisect_left(range(turns), True, key=lambda n: size(without(n)) <= limit // 2)
     if turns:
         yield Forgotten(2 * turns, "the context is full")

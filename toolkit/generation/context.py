@@ -50,6 +50,10 @@ class Context(Generic[Slot]):
         return len(self._entries)
 
     @property
+    def bytes(self) -> int:
+        return self._cache.bytes
+
+    @property
     def slots(self) -> list[Slot]:
         return [slot for slot, _ in self._entries]
 
@@ -109,7 +113,7 @@ class Context(Generic[Slot]):
     def change(self, action: Literal["append", "rewind", "evict"], tokens: int) -> CacheChange:
         """The event that reports a change just made."""
         counts = Counter(kind for _, kind in self._entries)
-        return CacheChange(action, tokens, len(self), self._cache.bytes, dict(counts))
+        return CacheChange(action, tokens, len(self), self.bytes, dict(counts))
 
     def _crop(self, length: int) -> None:
         if self._torn or length < self._cached:

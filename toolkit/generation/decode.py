@@ -33,7 +33,7 @@ def decode_reply(
         if token in stop_ids:
             end = End("finished")
             break
-        yield Token(token, len(context))
+        yield Token(token, len(context), context.bytes)
         if text := decoder.push([token]):
             yield Text(text)
     if text := decoder.flush():

@@ -27,7 +27,9 @@ class ChatTemplate:
 
     def __init__(self, tokenizer: Any) -> None:
         if not getattr(tokenizer, "chat_template", None):
-            raise ModelError(f"{tokenizer.name_or_path} has no chat template; choose an instruction-tuned model")
+            raise ModelError(
+                f"{tokenizer.name_or_path} has no chat template; choose an instruction-tuned model"
+            )
         self.tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder.values()
         special = [t.content for t in added if t.special or re.fullmatch(r"<.+>|\[.+\]", t.content)]
@@ -67,7 +69,9 @@ class ChatTemplate:
         text = self._apply(messages, user is not None).partition(HOLE)[0]
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         edges, kinds = _spans(text, messages)
-        return Prompt(encoded["input_ids"], [kinds[bisect_right(edges, a)] for a, _ in encoded["offset_mapping"]])
+        return Prompt(
+            encoded["input_ids"], [kinds[bisect_right(edges, a)] for a, _ in encoded["offset_mapping"]]
+        )
 
     def _apply(self, messages: list[tuple[str, str]], answer: bool) -> str:
         turns = [{"role": role, "content": content} for role, content in messages]

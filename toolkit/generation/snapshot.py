@@ -35,7 +35,8 @@ class Snapshot:
         if rate == self.rate:
             return self
         history = tuple(
-            m if m.audio is None else replace(m, audio=resample(m.audio, self.rate, rate)) for m in self.chat.history
+            m if m.audio is None else replace(m, audio=resample(m.audio, self.rate, rate))
+            for m in self.chat.history
         )
         heard = (resample(np.concatenate(self.heard), self.rate, rate),) if self.heard else ()
         return Snapshot(replace(self.chat, history=history), self.length, rate, heard)
@@ -64,8 +65,12 @@ class Snapshot:
                 metadata, names = file.metadata() or {}, file.keys()
                 require(metadata.get("format") == FORMAT, "it is another kind of safetensors file")
                 version = int(metadata["version"])
-                require(version <= VERSION, f"it has format version {version}; upgrade the toolkit to read it")
-                return cls._parse(json.loads(metadata["conversation"]), {n: file.get_tensor(n) for n in names})
+                require(
+                    version <= VERSION, f"it has format version {version}; upgrade the toolkit to read it"
+                )
+                return cls._parse(
+                    json.loads(metadata["conversation"]), {n: file.get_tensor(n) for n in names}
+                )
         except (OSError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}: not a readable saved conversation: {error}") from error
 

@@ -30,7 +30,10 @@ def place(device: str = "auto", dtype: str = "auto") -> tuple[torch.device, torc
         return chosen, DTYPES[dtype]
     if chosen.type == "cpu":
         return chosen, torch.float32
-    return chosen, torch.bfloat16 if chosen.type == "cuda" and torch.cuda.is_bf16_supported() else torch.float16
+    return (
+        chosen,
+        torch.bfloat16 if chosen.type == "cuda" and torch.cuda.is_bf16_supported() else torch.float16,
+    )
 
 
 def check_memory(name: str | Path, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
@@ -42,7 +45,9 @@ def check_memory(name: str | Path, folder: Path, device: torch.device, dtype: to
     for file in files:
         with loading(name), safe_open(file, framework="pt") as tensors:
             keys = tensors.keys()
-            needed += sum(torch.Size(tensors.get_slice(key).get_shape()).numel() for key in keys) * dtype.itemsize
+            needed += (
+                sum(torch.Size(tensors.get_slice(key).get_shape()).numel() for key in keys) * dtype.itemsize
+            )
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if needed > free:
         raise ModelError(
@@ -57,8 +62,14 @@ def load_pretrained(kind: Any, folder: Path, device: str, dtype: str, trust_remo
     check_memory(folder, folder, where, precision)
     with loading(folder):
         model, report = kind.from_pretrained(
-            folder, dtype=precision, use_safetensors=True, trust_remote_code=trust_remote_code, output_loading_info=True
+            folder,
+            dtype=precision,
+            use_safetensors=True,
+            trust_remote_code=trust_remote_code,
+            output_loading_info=True,
         )
         if missing := report["missing_keys"]:
-            raise ModelError(f"{folder} lacks {len(missing)} weights, such as {min(missing)}; download it again")
+            raise ModelError(
+                f"{folder} lacks {len(missing)} weights, such as {min(missing)}; download it again"
+            )
         return model.to(where).eval().requires_grad_(False)

@@ -60,7 +60,9 @@ def _download(name: str, patterns: Sequence[str]) -> Path:
     except Exception as error:
         refused = errors.HfHubHTTPError | errors.HFValidationError
         if isinstance(error, refused) or isinstance(error.__cause__, refused):
-            raise ModelError(f"{name} is neither a folder nor a model that the Hub serves; check the name") from error
+            raise ModelError(
+                f"{name} is neither a folder nor a model that the Hub serves; check the name"
+            ) from error
         raise ModelError(
             f"cannot download {name}: {first_line(error)} (the first run needs a network, or a local folder)"
         ) from error
@@ -71,7 +73,9 @@ def revision(folder: Path) -> str:
     if folder.parent.name == "snapshots":
         return folder.name
     files = sorted(file for file in folder.iterdir() if file.is_file())
-    return "local-" + _digest([f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files])
+    return "local-" + _digest(
+        [f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files]
+    )
 
 
 def converted(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Path:
@@ -107,7 +111,9 @@ def loading(name: str | Path) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
-            raise ModelError(f"not enough memory for {name}; choose a smaller model, dtype or device") from error
+            raise ModelError(
+                f"not enough memory for {name}; choose a smaller model, dtype or device"
+            ) from error
         raise ModelError(f"cannot load {name}: {first_line(error)}") from error
 
 

@@ -8,8 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from toolkit.bridge import TextStreamBridge
 from toolkit.engine import Engine, Voice
 from toolkit.errors import InputError, require
@@ -46,7 +44,7 @@ def load_engine(engine: str | EngineOptions = "fast", **options: Any) -> Engine:
             voice = load_voice(chosen, warm=False)
             loaded = replace(loaded, voice=voice, info={**loaded.info, **voice.info})
     loaded = replace(loaded, info={"engine": chosen.engine, **loaded.info})
-    if chosen.warm and not loaded.remote:
+    if chosen.warm and not loaded.duplex:
         _warm(loaded)
     return loaded
 
@@ -79,7 +77,7 @@ def _options(engine: str | EngineOptions, changes: dict[str, Any]) -> EngineOpti
 
 
 def _is_moss(name: str) -> bool:
-    if "/" not in name and not Path(name).is_dir() or name.endswith(".onnx"):
+    if ("/" not in name and not Path(name).is_dir()) or name.endswith(".onnx"):
         return False
     config = fetch(name, ["*.json"]) / "config.json"
     return config.exists() and read_json(config).get("model_type") == "moss_tts_realtime"
@@ -114,6 +112,5 @@ def _warm(engine: Engine) -> None:
             bridge = TextStreamBridge(engine.voice)
             for chunk in bridge.stream(["Hello there."]):
                 session.feed_audio(chunk, bridge.rate)
-        session.feed_audio(np.zeros(engine.rate // 4, np.float32), engine.rate)
-        if not engine.duplex:
+        if not engine.remote:
             list(session.generate("Hello."))

@@ -32,7 +32,9 @@ class EngineOptions:
     warm: bool = True  # run every model once before the first turn
 
     def __post_init__(self) -> None:
-        require(self.backend in ("auto", "int8", "torch"), f"backend is auto, int8 or torch, not {self.backend!r}")
+        require(
+            self.backend in ("auto", "int8", "torch"), f"backend is auto, int8 or torch, not {self.backend!r}"
+        )
         require(
             self.backend != "int8" or (self.device in ("auto", "cpu") and self.dtype == "auto"),
             "the int8 backend runs on the CPU and takes no dtype; use the torch backend",

@@ -53,5 +53,7 @@ def run_converter(module: str, *arguments: str | Path) -> None:
         errors="replace",
     )
     if done.returncode:
-        lines = done.stderr.strip().splitlines() if done.returncode > 0 else ["it was killed; is memory short?"]
+        lines = (
+            done.stderr.strip().splitlines() if done.returncode > 0 else ["it was killed; is memory short?"]
+        )
         raise ModelError(f"conversion failed: {lines[-1] if lines else done.returncode}")

@@ -48,7 +48,9 @@ class EchoFilter:
         if not speech or (echo := self._direct_path()) is None:
             return frame, speech
         heard, explained = _power(self._microphone[-SPECTRUM:])[0], _power(echo)
-        smear = np.convolve((explained * DECAY ** np.arange(len(explained))[::-1, None]).max(0), [0.5, 1, 0.5], "same")
+        smear = np.convolve(
+            (explained * DECAY ** np.arange(len(explained))[::-1, None]).max(0), [0.5, 1, 0.5], "same"
+        )
         own = np.maximum(heard - MARGIN * smear, 0).sum()
         return frame - echo[-len(frame) :], bool(own > OWN_SHARE * heard.sum())
 

@@ -110,13 +110,16 @@ class InputBuffer:
         """Take `force_listen` off all stored audio, including any that a rollback brings back."""
         self._log.unset(FORCE_LISTEN)
 
-    def reserve(self, operation: Hashable, take: Take = "units") -> Reservation:
-        """Set aside all whole units, under an id of the caller's choice.
+    def reserve(self, operation: Hashable, take: Take = "units", max_units: int | None = None) -> Reservation:
+        """Set aside all whole units, or up to `max_units` of them, under an id of the caller's choice.
 
         `"flush"` also takes the remainder, padded with silence. `"turn"` does so and marks the last unit
         final, but drops the audio if the turn had no speech. Both empty the resampler, for good.
         """
         require(take in ("units", "flush", "turn"), f"take must be 'units', 'flush' or 'turn', not {take!r}.")
+        require(
+            max_units is None or (take == "units" and max_units > 0), "max_units is 1 or more, with 'units'."
+        )
         if operation in self._open:
             raise StateError(f"Operation {operation!r} is already reserved.")
         if len(self._open) >= MAX_RESERVATIONS:
@@ -125,6 +128,8 @@ class InputBuffer:
             self._log.drain()
         start = self._reserved
         end = self._log.end - (self.pending % self.unit_samples if take == "units" else 0)
+        if max_units:
+            end = min(end, start.position + max_units * self.unit_samples)
         if take == "turn" and self._log.speech_end <= start.turn_start:
             reservation = Reservation(operation, (), dropped=end - start.position)
         else:

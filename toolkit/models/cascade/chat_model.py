@@ -56,7 +56,9 @@ class LocalResponder:
             return
         self._held, template = None, self.model.template
         kept, prompt = yield from self._fit(
-            chat, lambda c: template.listening(c, words) if c.listening else template.history(c), answering=False
+            chat,
+            lambda c: template.listening(c, words) if c.listening else template.history(c),
+            answering=False,
         )
         limit = kept.settings.max_context
         yield from self.context.sync(prompt.ids[:limit], prompt.kinds[:limit], _cause(chat, kept))
@@ -65,14 +67,16 @@ class LocalResponder:
 
     def reply(self, chat: Chat, words: str) -> Iterator[Event]:
         self._held = None
-        kept, prompt = yield from self._fit(chat, lambda c: self.model.template.answering(c, words), answering=True)
+        kept, prompt = yield from self._fit(
+            chat, lambda c: self.model.template.answering(c, words), answering=True
+        )
         # One pass from the user's last word gives both the verdict and the reply's first token.
         last = self.model.endings.last_word(prompt)
         first = min(last, max(self.context.shared(prompt.ids), last - STEP_TOKENS))
         yield from self.context.sync(prompt.ids[:first], prompt.kinds[:first], _cause(chat, kept))
         logits = self.context.append(prompt.ids[first:], prompt.kinds[first:], keep=len(prompt.ids) - last)
         yield self.context.change("append", len(prompt.ids) - first)
-        yield Verdict(self.model.endings.finished(words, logits))
+        yield Verdict(self.model.endings.finished(words, logits[0]))
         yield from decode_reply(self.context, self.model.template, self.model.stop_ids, kept)
 
     def close(self) -> None:
@@ -82,7 +86,10 @@ class LocalResponder:
         self, chat: Chat, render: Callable[[Chat], Prompt], answering: bool
     ) -> Generator[Event, None, tuple[Chat, Prompt]]:
         limit = min(chat.settings.max_context, self.model.positions or chat.settings.max_context)
-        chat, rendered = replace(chat, settings=replace(chat.settings, max_context=limit)), functools.cache(render)
+        chat, rendered = (
+            replace(chat, settings=replace(chat.settings, max_context=limit)),
+            functools.cache(render),
+        )
         kept = yield from make_room(chat, lambda c: len(rendered(c).ids), answering)
         return kept, rendered(kept)
 
@@ -104,7 +111,9 @@ def _backend(name: str, folder: Path, options: EngineOptions) -> tuple[str, Call
     from toolkit.models.devices import load_pretrained
     from toolkit.models.torch_cache import causal_cache
 
-    model = load_pretrained(AutoModelForCausalLM, folder, options.device, options.dtype, options.trust_remote_code)
+    model = load_pretrained(
+        AutoModelForCausalLM, folder, options.device, options.dtype, options.trust_remote_code
+    )
     return f"torch {model.device} {model.dtype}", lambda: causal_cache(model)
 
 

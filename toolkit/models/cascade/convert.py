@@ -28,7 +28,9 @@ def _score_last_positions_only(graph: onnx.GraphProto) -> None:
     index, head = [(i, node) for i, node in enumerate(graph.node) if node.op_type.startswith("MatMul")][-1]
     graph.input.append(helper.make_tensor_value_info("keep", TensorProto.INT64, [1]))
     constants = {"keep/end": np.iinfo(np.int64).max, "keep/axis": 1}
-    graph.initializer.extend(numpy_helper.from_array(np.array([v], np.int64), n) for n, v in constants.items())
+    graph.initializer.extend(
+        numpy_helper.from_array(np.array([v], np.int64), n) for n, v in constants.items()
+    )
     cut = helper.make_node("Slice", [head.input[0], "keep", *constants], ["keep/hidden"])
     head.input[0] = cut.output[0]
     graph.node.insert(index, cut)

@@ -10,6 +10,10 @@ import numpy as np
 from toolkit.generation.prompt import Prompt
 from toolkit.generation.sampling import Logits, log_softmax
 
+# The chat model's probability that the sentence ends here. Even a whole one often goes on, in its view.
+UNFINISHED, FINISHED = 0.03, 0.2
+OPEN_MARKS = (",", "...", "…", "-", "—", ":", ";", "，", "、")
+
 
 class Endings:
     def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
@@ -27,9 +31,14 @@ class Endings:
         return end - 1
 
     def finished(self, words: str, logits: Logits) -> float:
-        """`logits[0]` follow the last word."""
-        self.debug = logits
-        return float(np.exp(log_softmax(logits[0])[self._ending]).sum())
+        """From 0 to 1, given the logits[V] after the last word.
+
+        Whisper puts a full stop after almost anything, so only its marks of an open sentence are trusted.
+        """
+        if words.endswith(OPEN_MARKS):
+            return 0.0
+        ending = np.logaddexp.reduce(log_softmax(logits)[self._ending])
+        return float(np.interp(ending, np.log([UNFINISHED, FINISHED]), [0, 1]))
 
     def _is_word(self, token: int) -> bool:
         return any(character.isalnum() for character in self._tokenizer.decode([token]))

@@ -50,12 +50,9 @@ class Int8Cache:
         return self._states[..., : self._length, :].nbytes
 
     def extend(self, slots: Sequence[int], keep: int) -> Logits:
-        if len(slots) == 1:
-            # One position alone takes another attention kernel, whose rounding int8 then magnifies.
-            # With a spare one after it, the logits are the same to the bit however the input is split.
-            logits = self._run([slots[0], slots[0]], 2)[:1]
-        else:
-            logits = self._run(slots, keep)
+        # One position alone takes another attention kernel, whose rounding int8 then magnifies.
+        # With a spare one after it, the logits are the same to the bit however the input is split.
+        logits = self._run([*slots] * 2, 2)[:1] if len(slots) == 1 else self._run(slots, keep)
         self._length += len(slots)
         return logits
 

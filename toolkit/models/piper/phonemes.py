@@ -35,7 +35,9 @@ class Phonemes:
     def of(self, text: str) -> list[str]:
         with _ESPEAK:
             sentences = _phonemizer().phonemize(self._language, text.replace("\0", " "), self._clusters)
-        return [phoneme for sentence in sentences for phoneme in (*sentence, " ") if phoneme in self._ids][:-1]
+        return [phoneme for sentence in sentences for phoneme in (*sentence, " ") if phoneme in self._ids][
+            :-1
+        ]
 
     def ids(self, phonemes: Sequence[str]) -> tuple[list[int], list[int]]:
         """The model's input, and where in it each phoneme starts; the last start is the end mark's."""

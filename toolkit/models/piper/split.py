@@ -26,9 +26,13 @@ def split(voice: Path, out: Path) -> None:
     _take_noise_as_input(graph)
     first = _first_vocoder_convolution(graph)
     frames, durations = first.input[0], next(n for n in graph.node if n.op_type == "Ceil").output[0]
-    graph.value_info.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, [None] * 3) for n in (frames, durations))
+    graph.value_info.extend(
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, [None] * 3) for n in (frames, durations)
+    )
     parts = Extractor(model)
-    onnx.save(parts.extract_model([given.name for given in graph.input], [frames, durations]), out / "encoder.onnx")
+    onnx.save(
+        parts.extract_model([given.name for given in graph.input], [frames, durations]), out / "encoder.onnx"
+    )
     onnx.save(parts.extract_model([frames, *speaker], [graph.output[0].name]), out / "vocoder.onnx")
     channels = next(weight.dims[1] for weight in graph.initializer if weight.name == first.input[1])
     hop, context = _measure(out / "vocoder.onnx", frames, channels, bool(speaker))
@@ -38,7 +42,7 @@ def split(voice: Path, out: Path) -> None:
 def _first_vocoder_convolution(graph: onnx.GraphProto) -> onnx.NodeProto:
     """The convolution that feeds the first upsampling. Names vary between exports; the structure does not."""
     makers = {name: node for node in graph.node for name in node.output}
-    node = next((node for node in graph.node if node.op_type == "ConvTranspose"), None)
+    node: onnx.NodeProto | None = next((node for node in graph.node if node.op_type == "ConvTranspose"), None)
     while node is not None and node.op_type != "Conv":
         node = makers.get(node.input[0])
     if node is None:

@@ -23,7 +23,7 @@ CONVERSION = "1"  # raise this when the split graphs change
 NOISE_VALUES = 32_771  # a prime, so that the repeats do not line up across channels
 RUN_ON = "too"  # stands in for words not yet written; its closure is a quiet place to cut
 LEAD_IN = 2  # words of the last phrase
-EDGE = 2  # frames kept beyond a cut
+EDGE = 2  # frames from the end of a word to the cut
 FIRST_SPEAKER = np.zeros(1, np.int64)
 
 
@@ -45,7 +45,7 @@ class PiperVoice:
     """`name` is a voice such as en_US-ljspeech-medium, an .onnx file, or a folder or Hub model with one."""
 
     def __init__(self, name: str) -> None:
-        path = _locate(name)
+        path = locate(name)
         config = read_json(Path(f"{path}.json"))
         version = revision(next((p for p in path.parents if p.parent.name == "snapshots"), path.parent))
         self.info = {"voice": name, "voice_revision": version}
@@ -70,7 +70,10 @@ class PiperVoice:
         ids, starts = self.phonemes.ids(phonemes)
         given = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": self._scales}
         given["sid"] = FIRST_SPEAKER
-        inputs = {n: given[n] if n in given else random.standard_normal(NOISE_VALUES, np.float32) for n in self._inputs}
+        inputs = {
+            n: given[n] if n in given else random.standard_normal(NOISE_VALUES, np.float32)
+            for n in self._inputs
+        }
         frames, durations = self._graph.run(None, inputs)
         ends = np.cumsum(durations.reshape(-1)).astype(int)
         return frames[0].T, [int(ends[start - 1]) for start in starts]
@@ -84,12 +87,13 @@ class PiperSpeaker:
         self.begin(Chat(Settings()))
 
     def begin(self, chat: Chat) -> None:
-        self._splitter = PhraseSplitter(first_words=chat.settings.first_phrase_words, second_words=8, max_words=20)
+        self._splitter = PhraseSplitter(
+            first_words=chat.settings.first_phrase_words, second_words=8, max_words=20
+        )
         self._filter = SpeakableFilter()
         self._random = np.random.default_rng([chat.settings.sampling.seed, len(chat.history)])
         self._phrases: deque[str] = deque()
         self._characters = 0  # of the text, in the phrases spoken
-        self._started = False
         self._lead_in: list[str] = []
 
     def push(self, text: str) -> None:
@@ -115,21 +119,23 @@ class PiperSpeaker:
         if all(phoneme in PAUSES for phoneme in self._voice.phonemes.of("".join(words))):
             return None
         runs_on = not last and bool(re.search(r"\w ?\Z", "".join(words)))
-        before, after = self._lead_in, [f" {RUN_ON}"] if runs_on and RUN_ON else []
+        before, after = self._lead_in, [f" {RUN_ON}"] if runs_on else []
         phonemes = self._voice.phonemes.of("".join(before + words + after))
-        spans = self._voice.phonemes.spans(before + words + after, phonemes)[len(before) :][: len(words)]
+        spans = self._voice.phonemes.spans(before + words + after, phonemes)
         frames, starts = self._voice.encode(phonemes, self._random)
-        spoken = [(end, starts[a], starts[b]) for end, (a, b) in zip(text_ends, spans, strict=True) if a < b]
-        first, stop = 0, len(frames)
-        if spoken and (before or not self._started):
-            first = max(0, spoken[0][1] - EDGE)
-        if spoken and after:
-            stop = spoken[-1][2] + EDGE
-        self._lead_in, self._started = words[-LEAD_IN:] if runs_on and LEAD_IN else [], True
-        return Frames(frames[first:stop], tuple(Word(end, a - first, b - first) for end, a, b in spoken), last=True)
+        own = spans[len(before) : len(before) + len(words)]
+        first = starts[spans[len(before) - 1][1]] + EDGE if before else 0
+        stop = starts[own[-1][1]] + EDGE if runs_on else len(frames)
+        self._lead_in = words[-LEAD_IN:] if runs_on else []
+        times = (
+            (end, starts[a] - first, starts[b] - first)
+            for end, (a, b) in zip(text_ends, own, strict=True)
+            if a < b
+        )
+        return Frames(frames[first:stop], tuple(map(Word._make, times)), last=True)
 
 
-def _locate(name: str) -> Path:
+def locate(name: str) -> Path:
     path = Path(name).expanduser()
     if not path.exists() and (parts := re.fullmatch(r"(([a-z]+)_[A-Z]+)-([^/]+)-(\w+)", name)):
         file = f"{parts[2]}/{parts[1]}/{parts[3]}/{parts[4]}/{name}.onnx"
@@ -138,5 +144,7 @@ def _locate(name: str) -> Path:
         return path
     found = sorted(fetch(name, ["*.onnx", "*.onnx.json"]).glob("*.onnx"))
     if len(found) != 1:
-        raise ModelError(f"{name} holds {len(found)} .onnx files; name one, or a voice such as en_US-john-medium")
+        raise ModelError(
+            f"{name} holds {len(found)} .onnx files; name one, or a voice such as en_US-john-medium"
+        )
     return found[0]

@@ -32,7 +32,11 @@ def export(checkpoint: Path, out: Path) -> None:
         return {f"{name}{i}": (torch.zeros(shape), [1]) for i in range(2 * layers)}
 
     for index in range(config.encoder_layers):
-        x = (torch.zeros(1, 4, config.d_model), [1]) if index else (torch.zeros(1, config.num_mel_bins, 8), [2])
+        x = (
+            (torch.zeros(1, 4, config.d_model), [1])
+            if index
+            else (torch.zeros(1, config.num_mel_bins, 8), [2])
+        )
         _write(EncoderStage(whisper, index), {"x": x} | states("rest", 1, 3), out / f"encoder{index:02}.onnx")
     decoder = {
         "ids": (torch.zeros(2, dtype=torch.long), [0]),

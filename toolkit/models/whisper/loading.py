@@ -44,7 +44,9 @@ def load_whisper(name: str, options: EngineOptions | None = None) -> Whisper:
             from toolkit.models.devices import load_pretrained
             from toolkit.models.whisper.network import TorchPasses
 
-            passes = TorchPasses(load_pretrained(WhisperForConditionalGeneration, folder, options.device, options.dtype))
+            passes = TorchPasses(
+                load_pretrained(WhisperForConditionalGeneration, folder, options.device, options.dtype)
+            )
         else:
             passes = OnnxPasses(name, folder)
         recogniser = Recogniser(folder, passes, options.language, options.full_window)

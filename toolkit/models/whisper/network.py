@@ -34,7 +34,9 @@ class EncoderStage(nn.Module):
             x = x + encoder.embed_positions.weight[: x.shape[1]]
         normed = layer.self_attn_layer_norm(x)
         keys, values = _keys_values(layer.self_attn, normed)
-        x = x + _attend(layer.self_attn, normed, torch.cat([keys, rest_keys], 1), torch.cat([values, rest_values], 1))
+        x = x + _attend(
+            layer.self_attn, normed, torch.cat([keys, rest_keys], 1), torch.cat([values, rest_values], 1)
+        )
         x = _feed_forward(layer, x)
         if self.index < len(encoder.layers) - 1:
             return x, keys, values

@@ -53,7 +53,9 @@ class Recogniser:
         ids = yield from self._decode(audio, draft, limit)
         return Hypothesis(self._tokenizer.decode(ids).strip(), tuple(ids))
 
-    def _decode(self, audio: list[Any], draft: Sequence[int], limit: int) -> Generator[Event, None, list[int]]:
+    def _decode(
+        self, audio: list[Any], draft: Sequence[int], limit: int
+    ) -> Generator[Event, None, list[int]]:
         passes, past = self._passes, [self.encoder.nothing] * (2 * self._layers)
         ids: list[int] = []
         banned: dict[int, list[int]] = {0: self._not_first}  # by position

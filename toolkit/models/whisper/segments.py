@@ -57,7 +57,9 @@ class Segmenter:
         if not activity.spoke:
             return None
         if activity.active:
-            return Segment(self._first, activity.position + len(self._rest), np.concatenate([*self._frames, self._rest]))
+            return Segment(
+                self._first, activity.position + len(self._rest), np.concatenate([*self._frames, self._rest])
+            )
         return self._until(activity.end + self._hop)
 
     def _cut(self) -> None:

@@ -68,7 +68,9 @@ class WhisperTranscriber:
     def _read(self, segment: Segment) -> Iterator[Event]:
         seen, last = self._latest
         if segment != seen:
-            hypothesis = yield from self._recogniser.transcribe(segment.samples, last.ids if self._draft else ())
+            hypothesis = yield from self._recogniser.transcribe(
+                segment.samples, last.ids if self._draft else ()
+            )
             self._latest = segment, hypothesis
 
     def _text(self) -> str:

@@ -1,0 +1,104 @@
+"""Response latency of `python app.py` at its defaults, from outside, with one caller and with several."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import clips
+import numpy as np
+import psutil
+from clips import RATE, Speech
+from websockets.asyncio.client import ClientConnection, connect
+
+from toolkit import events as ev
+from toolkit.analysis.replay import FRAME, LEAD, TIMEOUT, Playback
+from toolkit.streams.audio import from_pcm16, to_pcm16
+
+AUDIO, EVENT = 1, 4
+
+
+@contextmanager
+def server() -> Iterator[tuple[int, psutil.Process]]:
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [sys.executable, str(Path(__file__).parents[1] / "app.py"), "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            if not (process.stdout and process.stdout.readline()):
+                sys.exit("The server did not start.")
+            yield port, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+async def call(port: int, clip: Speech) -> Playback:
+    """One conversation: the clip at a microphone's pace, then silence until the reply has ended."""
+    query = f"format=pcm16&rate={RATE}&max_new_tokens={clips.SETTINGS.max_new_tokens}"
+    async with connect(f"ws://127.0.0.1:{port}/api/chat?{query}", proxy=None) as line:
+        await line.recv()
+        start = time.perf_counter()
+        playback = Playback(start + LEAD + clip.end)
+        listening = asyncio.create_task(listen(line, playback))
+        audio, size = np.pad(clip.samples, (int(LEAD * RATE), int(TIMEOUT * RATE))), int(FRAME * RATE)
+        for end in range(size, len(audio), size):
+            await asyncio.sleep(start + end / RATE - time.perf_counter())
+            if listening.done():
+                break
+            await line.send(bytes([AUDIO]) + to_pcm16(audio[end - size : end]))
+        listening.cancel()
+    return playback
+
+
+async def listen(line: ClientConnection, playback: Playback) -> None:
+    async for message in line:
+        assert isinstance(message, bytes)
+        kind = json.loads(message[1:])["type"] if message[0] == EVENT else None
+        if message[0] == AUDIO:
+            playback.receive([ev.Audio(from_pcm16(message[1:]), RATE)], time.perf_counter())
+        elif kind == "clear":
+            playback.receive([ev.Retract()], time.perf_counter())
+        elif kind == "reply_end" and playback.answered:
+            return
+
+
+async def measure(port: int, speech: list[Speech], callers: int, together: bool) -> list[Playback]:
+    """Each caller goes through all the clips. With `together`, the worst case, they fall silent at once."""
+    if together:
+        rounds = [await asyncio.gather(*(call(port, clip) for _ in range(callers))) for clip in speech]
+        return [playback for calls in rounds for playback in calls]
+
+    async def caller(first: int) -> list[Playback]:
+        return [await call(port, clip) for clip in speech[first:] + speech[:first]]
+
+    lists = await asyncio.gather(*(caller(n * len(speech) // callers) for n in range(callers)))
+    return [playback for calls in lists for playback in calls]
+
+
+def main() -> None:
+    parser = clips.parser(__doc__)
+    parser.add_argument("--callers", type=int, nargs="+", default=[1, 2])
+    parser.add_argument(
+        "--together", action="store_true", help="callers say the same clip at the same moment"
+    )
+    flags = parser.parse_args()
+    speech = clips.load(flags)
+    with server() as (port, process):
+        print(clips.HEADER)
+        for callers in flags.callers:
+            print(
+                clips.row(f"{callers} at once", asyncio.run(measure(port, speech, callers, flags.together)))
+            )
+        print(f"\nThe server holds {process.memory_info().rss / 1e9:.2f} GB.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.fakes import RATE, fake_engine, silence, tone
+from toolkit import Snapshot, load_audio, save_audio
+from toolkit.analysis.trace import Trace
+from toolkit.cli import main
+from toolkit.models import loading
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, engine=None):
+        monkeypatch.setattr(loading, "load_engine", lambda _: engine or pytest.fail("a model was loaded"))
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return command
+
+
+def test_the_main_job_as_a_user_runs_it(tmp_path, engine):
+    def command(*arguments, text=None):
+        line = [sys.executable, "-m", "toolkit", *arguments]
+        return subprocess.run(
+            line, cwd=tmp_path, input=text, capture_output=True, text=True, check=True
+        ).stdout
+
+    command(
+        "say",
+        "-",
+        "--voice",
+        "en_US-john-medium",
+        "--out",
+        "question.wav",
+        text="What is the capital of France?",
+    )
+    save_audio(tmp_path / "quiet.wav", silence(1), RATE)
+    options = ["--out", "reply.wav", "--trace", "run.jsonl", "--json", "--realtime", "--max-new-tokens", "12"]
+    first, second = map(json.loads, command("talk", "question.wav", "quiet.wav", *options).splitlines())
+    assert first["transcript"] == "What is the capital of France?" and "Paris" in first["reply"]
+    assert first["latency_ms"] > 0 and first["context_tokens"] > 30
+    assert (second["transcript"], second["reply"]) == ("", "")
+    transcriber = engine.dialogue().transcriber
+    transcriber.hear(load_audio(tmp_path / "reply.wav"))
+    assert "Paris" in list(transcriber.final())[-1].text
+    assert {"transcript", "cache", "token", "audio", "end"} <= {
+        e.kind for e in Trace.load(tmp_path / "run.jsonl").events
+    }
+
+
+def test_talk_shows_the_turn_and_resumes_a_saved_conversation(run):
+    save_audio("a.wav", tone(0.5), RATE)
+    status, out, _ = run(
+        "talk", "a.wav", "--save", "chat", "--system", "Hi", "--out", "r.flac", engine=fake_engine()
+    )
+    assert status == 0 and out.startswith("You:   5\nModel: Red. Green. Blue.") and "ms to first sound" in out
+    assert len(load_audio("r.flac")) == 1.5 * RATE
+    run("talk", "a.wav", "--resume", "chat", "--save", "chat", "--seed", "3", engine=fake_engine())
+    chat = Snapshot.load("chat").chat
+    assert len(chat.history) == 4 and chat.settings.changes() == {"system": "Hi", "seed": 3}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["talk", "missing.wav"], "missing.wav"),
+        (["talk", "a.wav", "empty.wav"], "empty.wav"),
+        (["talk", "notes.wav"], "notes.wav"),
+        (["talk", "cut.wav"], "cut.wav"),
+        (["talk", "a.wav", "--out", "no/folder/r.wav"], "no/folder"),
+        (["talk", "a.wav", "--trace", "no/folder/t.jsonl"], "no/folder"),
+        (["talk", "a.wav", "--out", "a.wav"], "overwritten"),
+        (["talk", "a.wav", "--temperature", "-1"], "temperature"),
+        (["talk", "a.wav", "--resume", "a.wav"], "saved conversation"),
+        (["talk", "--speed", "2"], "--speed"),
+        (["say", " ", "--out", "s.wav"], "no text"),
+        (["say", "-", "--out", "s.wav"], "UTF-8"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_model_loads(run, tmp_path, monkeypatch, arguments, cause):
+    save_audio("a.wav", tone(0.5), RATE)
+    for name, content in {
+        "empty": b"",
+        "notes": b"hello" * 50,
+        "cut": (tmp_path / "a.wav").read_bytes()[:4000],
+    }.items():
+        (tmp_path / f"{name}.wav").write_bytes(content)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xff\xfe")))
+    status, out, err = run(*arguments)
+    assert (status, out, len(err.splitlines())) == (2, "", 1) and cause in err
+    assert np.abs(load_audio("a.wav") - tone(0.5)).max() < 1e-3
+
+
+def test_help_and_the_model_free_parts_load_no_heavy_library():
+    script = (
+        "import sys; from toolkit import *; import toolkit.cli;"
+        "print({'torch', 'gradio', 'transformers', 'onnxruntime', 'pandas'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

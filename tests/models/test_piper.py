@@ -1,0 +1,74 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from toolkit import AudioStreamDecoder, Settings, TextStreamBridge, load_voice
+from toolkit.errors import ModelError
+from toolkit.models.piper.voice import locate
+from toolkit.models.runtime import open_graph
+from toolkit.streams.audio import resample
+
+VOICES = {"en_US-ljspeech-medium": 10, "en_US-john-medium": 10, "en_GB-cori-high": 12}
+
+
+def decibels(reference, other):
+    return 10 * np.log10(np.square(reference).sum() / max(np.square(reference - other).sum(), 1e-30))
+
+
+@pytest.mark.parametrize("name", VOICES)
+def test_streamed_audio_equals_the_unsplit_model(name):
+    voice = load_voice(name, warm=False)
+    voice._scales[[0, 2]] = 0  # no noise, which the original draws itself
+    phonemes = voice.phonemes.of("Hello there.")
+    ids = np.array([voice.phonemes.ids(phonemes)[0]])
+    inputs = {"input": ids, "input_lengths": np.array([ids.size]), "scales": voice._scales}
+    original = open_graph(locate(name)).run(None, inputs)[0].reshape(-1)
+    frames, _ = voice.encode(phonemes, np.random.default_rng(0))
+
+    def streamed(context):
+        decoder = AudioStreamDecoder(voice.codec, chunk_frames=24, context_frames=context)
+        return np.concatenate(decoder.push(frames) + decoder.flush())
+
+    assert voice.codec.left_context == VOICES[name]
+    assert decibels(original, streamed(None)) > 80 > decibels(original, streamed(2))
+
+
+def spoken(engine, text, **settings):
+    bridge = TextStreamBridge(engine, Settings().updated(settings))
+    return np.concatenate([np.zeros(0, np.float32), *bridge.stream([text])]), bridge.utterance.words
+
+
+def test_word_times_cut_the_audio_where_the_words_are(engine):
+    text = "**Red** apples of the garden cost 25 dollars, and green ones are free."
+    samples, words = spoken(engine, text)
+    assert [word.text_end for word in words] == [match.end() for match in re.finditer(r"\S+", text)]
+    edges = [edge for word in words for edge in word[1:]]
+    assert edges == sorted(edges) and edges[0] >= 0 and edges[-1] <= len(samples)
+    transcriber = engine.dialogue().transcriber
+    transcriber.hear(resample(samples[: words[7].end], 22_050, 16_000))
+    heard = list(transcriber.final())[-1].text
+    assert "25" in heard and "green" not in heard
+
+
+def test_markup_is_not_read_aloud(engine):
+    np.testing.assert_array_equal(spoken(engine, "*Mint* tea 🦉")[0], spoken(engine, "Mint tea")[0])
+    assert len(spoken(engine, "* \0 🦉 ...")[0]) == 0
+
+
+def test_the_seed_decides_the_voices_noise(engine):
+    first, again, other = (spoken(engine, "Done.", seed=seed)[0].tolist() for seed in (1, 1, 2))
+    assert first == again != other and max(first) > 0.05
+
+
+def test_a_voice_loads_from_a_folder_and_a_broken_one_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLKIT_CACHE", str(tmp_path / "cache"))
+    source, folder = locate("en_US-john-medium"), tmp_path / "my voice"
+    folder.mkdir()
+    shutil.copy(f"{source}.json", folder / "é.onnx.json")
+    (folder / "é.onnx").write_text("not a model")
+    with pytest.raises(ModelError, match="conversion failed"):
+        load_voice(str(folder))
+    shutil.copy(source, folder / "é.onnx")
+    assert len(TextStreamBridge(load_voice(str(folder))).push("One two three ")) > 0

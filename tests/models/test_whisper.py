@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from tests.fakes import RATE, LoudnessDetector, of_kind, silence, tone
+from toolkit import load_audio
+from toolkit.analysis.quality import word_error
+from toolkit.errors import InputError, ModelError
+from toolkit.models.options import EngineOptions
+from toolkit.models.whisper.loading import load_whisper
+from toolkit.models.whisper.segments import Segmenter
+
+NAME = "openai/whisper-tiny"
+SENTENCE = "The weather will be cold and windy tomorrow morning."
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    return load_whisper(NAME)
+
+
+def finish(steps):
+    """A generator's value, and how many steps it took."""
+    for count in range(10_000):
+        try:
+            next(steps)
+        except StopIteration as stop:
+            return stop.value, count
+    raise AssertionError("it never ended")
+
+
+@pytest.mark.parametrize("backend", ["int8", "torch"])
+def test_the_full_window_equals_transformers(speak, backend):
+    speech, processor = speak(SENTENCE), WhisperProcessor.from_pretrained(NAME)
+    features = processor(speech, sampling_rate=RATE, return_tensors="pt").input_features
+    with torch.no_grad():
+        ids = WhisperForConditionalGeneration.from_pretrained(NAME).generate(features, language="en")[0]
+    recogniser = load_whisper(NAME, EngineOptions(backend=backend, device="cpu", full_window=True)).recogniser
+    np.testing.assert_allclose(recogniser.encoder.log_mel(speech, 3000), features[0], atol=2e-4)
+    assert (
+        finish(recogniser.transcribe(speech))[0].text
+        == processor.decode(ids, skip_special_tokens=True).strip()
+    )
+
+
+def test_a_draft_saves_passes_and_changes_nothing(whisper, speak):
+    speech = speak(SENTENCE)
+    plain, passes = finish(whisper.recogniser.transcribe(speech))
+    assert plain.text == SENTENCE
+    for draft in (plain.ids, plain.ids[:5], (*plain.ids[:2], 999, *plain.ids[3:])):
+        drafted, fewer = finish(whisper.recogniser.transcribe(speech, draft))
+        assert drafted == plain and fewer <= passes - 5
+    assert finish(whisper.recogniser.transcribe(speech, [500] * 30))[0] == plain
+
+
+def test_a_loop_is_cut_back_and_decoding_goes_on(whisper, monkeypatch):
+    end, said = whisper.recogniser._end, []
+
+    def looping(logits, banned):
+        said.append(end if said[-1:] == [700] else 700 if 500 in banned else [500, 600][len(said) % 2])
+        return said[-1]
+
+    monkeypatch.setattr(whisper.recogniser, "_choose", looping)
+    assert finish(whisper.recogniser.transcribe(silence(5)))[0].ids == (500, 600, 700)
+
+
+def test_partials_grow_as_audio_arrives(whisper, speak):
+    transcriber, partials = whisper.transcriber(), []
+    for piece in np.array_split(np.concatenate([speak(SENTENCE), silence(0.3)]), 40):
+        transcriber.hear(piece)
+        partials += of_kind(transcriber.partial(), "transcript")
+    assert len({partial.text for partial in partials}) >= 4
+    assert [(event.kind, event.text) for event in transcriber.final()] == [
+        ("transcript", SENTENCE)
+    ]  # no new pass
+
+
+def test_seventy_seconds_are_transcribed_whole(whisper, speak):
+    things = ["apple", "garden", "window", "pencil", "river", "doctor", "mountain", "kitchen", "yellow car"]
+    sentences = [f"Yesterday we talked about the {thing} for a while." for thing in things] * 3
+    speech = np.concatenate([speak(sentence) for sentence in sentences])
+    assert len(speech) > 70 * RATE
+    assert word_error([" ".join(sentences)], [whisper.transcribe(speech)]).rate < 0.08
+
+
+def test_real_speech_is_understood(whisper, data):
+    rows = [json.loads(line) for line in (data / "speech/manifest.jsonl").read_text().splitlines()]
+    heard = [whisper.transcribe(load_audio(data / "speech" / row["audio"])) for row in rows]
+    assert all(heard) and word_error([row["text"] for row in rows], heard).rate < 0.2
+
+
+def segments(pieces):
+    segmenter = Segmenter(LoudnessDetector())
+    for piece in pieces:
+        segmenter.push(piece)
+    return [*segmenter.closed, *filter(None, [segmenter.open()])]
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.floats(0.2, 40), st.floats(0, 3)), min_size=1, max_size=4), st.integers(1, 50))
+def test_segments_hold_all_speech_once_for_any_split(bursts, pieces):
+    audio = np.concatenate([part for sound, pause in bursts for part in (tone(sound), silence(pause))])
+    found = segments([audio])
+    assert segments(np.array_split(audio, pieces)) == found
+    assert all(
+        len(s.samples) <= 30 * RATE and np.array_equal(s.samples, audio[s.start : s.end]) for s in found
+    )
+    assert sum(np.count_nonzero(s.samples) for s in found) == pytest.approx(
+        np.count_nonzero(audio), abs=512 * len(found)
+    )
+
+
+def test_a_wrong_model_or_language_is_named():
+    with pytest.raises(ModelError, match="is a llama model"):
+        load_whisper("HuggingFaceTB/SmolLM2-135M-Instruct")
+    with pytest.raises(InputError, match="no language 'xx'"):
+        load_whisper(NAME, EngineOptions(language="xx"))
