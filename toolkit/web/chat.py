@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -10,10 +11,12 @@ from toolkit import events as ev
 from toolkit.errors import require
 from toolkit.events import Event
 from toolkit.session import StreamingSession
-from toolkit.web import wire
-from toolkit.web.choices import Choices
+from toolkit.streams import moshi_wire as wire
+from toolkit.web.choices import TRUTH, Choices
 from toolkit.web.conversing import ConversationHandler
 from toolkit.web.line import Code, Line, Message
+from toolkit.web.monitor import Monitor
+from toolkit.web.recordings import Recording
 from toolkit.web.sound import open_sound
 
 
@@ -25,6 +28,8 @@ class ChatHandler(ConversationHandler):
         self._replying = False
         self._reply_rate = self._sound.rate  # of the audio as the engine makes it
         self._final: ev.Transcript | None = None
+        self._monitor: Monitor | None = None
+        self._recording: Recording | None = None
 
     @staticmethod
     def error(code: Code, message: str) -> Message:
@@ -32,6 +37,15 @@ class ChatHandler(ConversationHandler):
 
     def start(self) -> None:
         self.line.send(wire.GREETING)
+        if TRUTH.get(self.line.query.get("monitor", "")):
+            self._monitor = Monitor(self.conversation, self._tell)
+            self._recording = self.line.service.recordings.start(self.session)
+            self._tell("conversation", {"key": self._recording.key})
+
+    def close(self) -> None:
+        if self._recording:
+            self.line.service.recordings.end(self._recording)
+        super().close()
 
     async def accompany(self) -> None:
         await self._sound.keep_pace()
@@ -48,6 +62,11 @@ class ChatHandler(ConversationHandler):
                 self.hear(samples, self._sound.rate, arrived)
         elif kind == wire.EVENT:
             self.relay(self._obey(wire.read_event(payload)))
+
+    def relay(self, events: Iterable[Event]) -> None:
+        super().relay(events)
+        if self._monitor:
+            self._monitor.update()
 
     def translate(self, event: Event) -> None:
         match event:
@@ -71,6 +90,8 @@ class ChatHandler(ConversationHandler):
                 self._tell("notice", {"text": event.message})
             case ev.Forgotten():
                 self._tell("forgotten", {"messages": event.messages, "reason": event.reason})
+        if self._monitor:
+            self._monitor.sent(event)
 
     def _obey(self, event: dict[str, Any]) -> list[Event]:
         conversation = self.conversation
@@ -90,7 +111,8 @@ class ChatHandler(ConversationHandler):
             case "undo" | "reset" as action:
                 self.relay(conversation.interrupt())
                 self.relay(conversation.change(getattr(StreamingSession, action)))
-                self._tell(action, {"messages": len(self.session.history)})
+                kept = [{"role": m.role, "text": m.text, "unheard": m.unheard} for m in self.session.history]
+                self._tell("history", {"messages": kept})
             case "settings":
                 self._configure(self._choices.updated(wire.field(event, "values", dict)))
         return []
@@ -98,6 +120,7 @@ class ChatHandler(ConversationHandler):
     def _configure(self, choices: Choices) -> None:
         old, conversation = self._choices, self.conversation
         if choices.voice != old.voice:
+            self.line.step_aside()  # it may have to be loaded
             voice = self.line.service.voice(choices.voice)
             self.relay(conversation.change(lambda session: session.set_voice(voice)))
         if choices.settings != old.settings:

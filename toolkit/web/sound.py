@@ -13,8 +13,8 @@ import sphn
 
 from toolkit.errors import require
 from toolkit.events import Audio, Samples
+from toolkit.streams import moshi_wire as wire
 from toolkit.streams.audio import Resampler, from_pcm16, to_pcm16
-from toolkit.web import wire
 from toolkit.web.line import Hangup
 
 MIN_RATE, MAX_RATE = 8_000, 192_000
@@ -125,12 +125,15 @@ class OpusSound(PcmSound):
 
 
 def open_sound(query: Mapping[str, str], send: Callable[[bytes], None]) -> PcmSound:
-    form, rate = query.get("format", "opus"), query.get("rate", str(OPUS_RATE))
+    form = query.get("format", "opus")
     require(form in ("opus", "pcm16"), f"format is opus or pcm16, not {form!r:.40}")
-    if form == "opus":
-        return OpusSound(send)
+    return OpusSound(send) if form == "opus" else PcmSound(send, read_rate(query))
+
+
+def read_rate(query: Mapping[str, str]) -> int:
+    rate = query.get("rate", str(OPUS_RATE))
     require(
         rate.isdecimal() and len(rate) < 9 and MIN_RATE <= int(rate) <= MAX_RATE,
         f"rate must be a whole number from {MIN_RATE} to {MAX_RATE}, not {rate!r:.40}",
     )
-    return PcmSound(send, int(rate))
+    return int(rate)
