@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -154,6 +155,8 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
+    if not cluster.address:
+        _count_workers(cluster, [{"CPU": local_cores(), "GPU": math.inf}])  # refuse before the slow start
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         try:

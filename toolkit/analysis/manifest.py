@@ -142,11 +142,10 @@ def _table_records(text: str) -> _Records:
     line, width = skipped + 1, len(header)
     try:
         for cells in reader:
-            raw = "".join(lines[line - 1 : skipped + reader.line_num])
-            require(
-                raw.count("\n") < 2 or raw.count('"') % 2 == 0, f"line {line} has a quote that is not closed"
-            )
-            comment = raw.startswith("#") and not cells[0].lower().endswith(AUDIO_SUFFIXES)
+            raw = lines[line - 1 : skipped + reader.line_num]
+            if len(raw) > 1:  # a stray quote must not swallow the rows after it
+                list(csv.reader(raw, delimiter=delimiter, skipinitialspace=True, strict=True))
+            comment = raw[0].startswith("#") and not cells[0].lower().endswith(AUDIO_SUFFIXES)
             if "".join(cells).strip() and not comment and list(map(field_name, cells)) != header:
                 too_many = (
                     f"line {line} has more cells than the header; put quotes round any with {delimiter!r}"
@@ -155,7 +154,7 @@ def _table_records(text: str) -> _Records:
                 yield line, dict(zip(header, cells, strict=False))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"line {line}: {error}") from error
+        raise InputError(f"line {line} may have a quote that is not closed ({error})") from error
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:

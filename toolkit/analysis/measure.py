@@ -75,7 +75,9 @@ class Meter:
             figures, trace = self._play(engine, job)
         except Exception as error:
             return Outcome({**row, "error": " ".join(str(error).split()) or type(error).__name__})
-        return Outcome(row | figures, trace if self.keep_traces else None)
+        # Without rounding, an underrun of 1e-13 ms could decide the Pareto front.
+        row |= {name: round(v, 6) if isinstance(v, float) else v for name, v in figures.items()}
+        return Outcome(row, trace if self.keep_traces else None)
 
     def _engine(self, options: EngineOptions) -> Engine:
         if self._loaded is None or self._loaded[0] != options:

@@ -62,7 +62,7 @@ def fingerprints(clips: Iterable[Clip], limit: int | None, max_seconds: float | 
     if len(errors) == len(digests):
         raise InputError(f"{errors[0]}{' No other clip can be used either.' if errors[1:] else ''}")
     if errors:
-        log.warning("%d of %d clips cannot be used, and will be listed at the end", len(errors), len(digests))
+        log.warning("%d of %d clips cannot be used; each is named at the end", len(errors), len(digests))
     return digests
 
 

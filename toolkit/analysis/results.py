@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -58,7 +59,7 @@ class Results:
     @property
     def setups(self) -> dict[str, dict[str, Any]]:
         """The swept values of each setup, by its name."""
-        return {row["setup"]: row["values"] for row in self.rows}
+        return {setup: rows[0]["values"] for setup, rows in self._by_setup.items()}
 
     @property
     def errors(self) -> list[Row]:
@@ -105,7 +106,7 @@ class Results:
             for name in names:
                 value, low, high, _ = self.estimate(name, setup)
                 row |= {name: value, f"{name}_low": low, f"{name}_high": high}
-            rows.append(row | {"errors": sum(failed["setup"] == setup for failed in self.errors)})
+            rows.append(row | {"errors": sum(bool(play.get("error")) for play in self._by_setup[setup])})
         costs = np.array([[row[name] for name in names] for row in rows]).reshape(len(rows), len(names))
         return _frame(rows).assign(pareto=statistics.pareto_front(costs) & ~np.isnan(costs).all(axis=1))
 
@@ -170,19 +171,28 @@ class Results:
 
     def _table(self, figure: str, setup: str) -> Table:
         check_figures([figure])
-        require(setup in self.setups, f"there is no setup {setup!r}")
+        require(setup in self._by_setup, f"there is no setup {setup!r}")
         return self._column(figure, setup)
 
     def _column(self, name: str, setup: str) -> Table:
-        clips, repeats = (
-            {key: index for index, key in enumerate(sorted({row[by] for row in self.rows}))}
-            for by in ("clip", "repeat")
-        )
+        clips, repeats = self._places
         table = np.full((len(clips), len(repeats)), math.nan)
-        for row in self.rows:
-            if row["setup"] == setup and row.get(name) is not None:
+        for row in self._by_setup[setup]:
+            if row.get(name) is not None:
                 table[clips[row["clip"]], repeats[row["repeat"]]] = row[name]
         return table
+
+    @cached_property
+    def _places(self) -> list[dict[Any, int]]:
+        keys = (sorted({row[by] for row in self.rows}) for by in ("clip", "repeat"))
+        return [{key: index for index, key in enumerate(ordered)} for ordered in keys]
+
+    @cached_property
+    def _by_setup(self) -> dict[str, list[Row]]:
+        groups: dict[str, list[Row]] = {}
+        for row in self.rows:
+            groups.setdefault(row["setup"], []).append(row)
+        return groups
 
 
 def headline(figure: str) -> Statistic:

@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from toolkit.analysis.results import FIGURES, POOLED, Results, Row
+from toolkit.analysis.results import FIGURES, POOLED, SHARES, Results, Row
 from toolkit.errors import InputError, require
 from toolkit.streams.output import PathLike, atomic_write, cause, check_writable, one_line
 
@@ -145,6 +145,7 @@ def _is_row(row: Row) -> bool:
     return (
         all(isinstance(row.get(name), kind) for name, kind in KEYS.items())
         and numbers(figures, -1e18)
+        and all(row.get(name) in (None, False, True) for name in SHARES)
         and numbers((POOLED[name] for name in figures if name in POOLED), 1)
     )
 

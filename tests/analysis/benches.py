@@ -1,0 +1,43 @@
+"""Clips and rows for the tests of benchmarks."""
+
+import json
+
+import numpy as np
+
+from tests.fakes import RATE, silence, tone
+from toolkit import save_audio
+from toolkit.analysis import replay
+from toolkit.analysis.results import Results
+
+
+def stop_time(monkeypatch):
+    """Compute takes no time, so every latency is the patience."""
+    monkeypatch.setattr(replay, "perf_counter", lambda: 0.0)
+
+
+def hesitant(pause):
+    return np.concatenate([tone(0.5), silence(pause), tone(0.4)])
+
+
+def write_clips(folder, count=3, texts=False):
+    """A manifest of tones that last 0.3 s, 0.4 s and so on."""
+    rows = []
+    for tenths in range(3, 3 + count):
+        save_audio(folder / f"{tenths}.wav", tone(tenths / 10), RATE)
+        rows.append(
+            {"audio": f"{tenths}.wav", "speech_end": tenths / 10, "text": str(tenths) if texts else None}
+        )
+    (folder / "manifest.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder / "manifest.jsonl"
+
+
+def results_of(**setups):
+    """`results_of(a={"latency_ms": [1, 2]})` has two clips in the setup `a`."""
+    return Results(
+        [
+            {"setup": name, "values": {"seed": seed}, "clip": f"{clip:03}", "repeat": 0}
+            | dict(zip(figures, values, strict=True))
+            for seed, (name, figures) in enumerate(setups.items())
+            for clip, values in enumerate(zip(*figures.values(), strict=True))
+        ]
+    )

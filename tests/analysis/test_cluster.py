@@ -1,0 +1,97 @@
+import contextlib
+import ipaddress
+import os
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.analysis.benches import write_clips
+from tests.fakes import fake_engine
+from toolkit.analysis.cluster import Cluster, _connected, local_cores
+from toolkit.analysis.results_file import load_results
+from toolkit.analysis.sweep import BenchOptions, sweep
+from toolkit.errors import InputError, ModelError
+
+ray = pytest.importorskip("ray")
+pytestmark = pytest.mark.skipif(local_cores() < 2, reason="two workers need two cores")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_cluster_for_all():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+        patch.setenv("TOOLKIT_THREADS", "7")
+        with _connected(Cluster(threads=1)):
+            yield
+
+
+def test_two_workers_share_a_sweep_and_one_is_killed_midway(tmp_path):
+    def wait_for(pattern, count):
+        deadline = time.monotonic() + 120
+        while len(list(tmp_path.glob(pattern))) < count and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    def load(options):
+        (tmp_path / f"loaded-{os.getpid()}").touch(exist_ok=False)
+        wait_for("loaded-*", 2)
+        doomed, plays = min(tmp_path.glob("loaded-*")).name == f"loaded-{os.getpid()}", []
+        doomed = doomed and not (tmp_path / "killed").exists()
+
+        def dialogue():
+            plays.append(None)
+            if not doomed:
+                wait_for("killed", 1)
+            elif len(plays) == 2:
+                (tmp_path / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return fake_engine().dialogue()
+
+        reserved = ray.get_runtime_context().get_assigned_resources()["CPU"]
+        return replace(
+            fake_engine(), dialogue=dialogue, info={"pid": str(os.getpid()), "cores": str(reserved)}
+        )
+
+    clips, out = write_clips(tmp_path), tmp_path / "out"
+    cluster, options = Cluster(workers=2, threads=1), BenchOptions(traces=tmp_path / "traces")
+    results = sweep(clips, {"seed": [1, 2]}, cluster=cluster, load=load, out=out, options=options)
+    assert (tmp_path / "killed").exists() and not results.errors
+    assert [row["transcript"] for row in results.rows] == ["3", "3", "4", "4", "5", "5"]
+    assert len(load_results(out).rows) == len(out.read_text().splitlines()) - 1 == 6
+    assert len({row["models"]["pid"] for row in results.rows}) in (2, 3)
+    assert {(row["models"]["cores"], row["machine"]["threads"]) for row in results.rows} == {("1.0", 1)}
+    assert len(list((tmp_path / "traces").iterdir())) == 6
+
+
+def test_the_local_cluster_stays_on_loopback_and_has_no_api_server():
+    addresses, commands = [], []
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            commands.append(" ".join(process.cmdline()[:3]))
+            addresses += [
+                end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end
+            ]
+    assert addresses and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
+    assert any("raylet" in line for line in commands) and not any("dashboard.py" in line for line in commands)
+
+
+def test_a_clip_that_kills_every_worker_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("toolkit.analysis.cluster.ATTEMPTS", 2)
+    results = sweep(write_clips(tmp_path, 1), {}, cluster=Cluster(workers=1), load=lambda _: os._exit(1))
+    assert "2 workers died on it" in results.rows[0]["error"]
+
+
+def test_a_model_that_cannot_load_ends_the_run_with_its_own_error(tmp_path):
+    def load(options):
+        raise ModelError("no such model")
+
+    with pytest.raises(ModelError, match=r"^no such model$"):
+        sweep(write_clips(tmp_path, 1), {}, cluster=Cluster(workers=1), load=load)
+
+
+def test_cores_are_never_shared(tmp_path):
+    with pytest.raises(InputError, match=f"room for {local_cores()} workers"):
+        sweep(write_clips(tmp_path, 1), {}, cluster=Cluster(workers=local_cores() + 1, threads=1), load=print)

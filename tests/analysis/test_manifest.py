@@ -1,0 +1,114 @@
+import csv
+import json
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolkit.analysis.manifest import read_manifest
+from toolkit.errors import InputError
+
+CSV = 'audio,text,speech_end\na.wav,"oh, hi",1.25\nmy clips/é.flac,,\n'
+JSONL = '{"audio": "a.wav", "text": "oh, hi", "speech_end": 1.25}\n{"audio": "my clips/é.flac"}\n'
+CLIPS = [("a.wav", "oh, hi", 1.25), ("my clips/é.flac", None, None)]
+FORMS = {
+    "csv": CSV.encode(),
+    "jsonl": JSONL.encode(),
+    "byte-order mark": JSONL.encode("utf-8-sig"),
+    "utf-16": CSV.encode("utf-16"),
+    "crlf": CSV.replace("\n", "\r\n").encode(),
+    "cr": JSONL.replace("\n", "\r").encode(),
+    "decomposed accents": unicodedata.normalize("NFD", CSV).encode(),
+    "semicolons": "sep=;\nAudio;TEXT;Speech End\na.wav;oh, hi;1,25\n;;\nmy clips\\é.flac;;n/a\n".encode(),
+    "title and blank rows": f"My clips, take 2\n\n{CSV}\n,,\n".encode(),
+    "tabs and other names": "sentence\tpath\tspeechEnd\noh, hi\ta.wav\t1.25\n\tmy clips/é.flac\n".encode(),
+    "header again": CSV.replace("my clips", "audio,text,speech_end\nmy clips").encode(),
+    "indented list": json.dumps([json.loads(line) for line in JSONL.splitlines()], indent=2).encode(),
+    "comments": f"# clips\n\n{JSONL.replace('1.25', json.dumps('1.25'))}".encode(),
+}
+
+
+def read(folder, data):
+    (folder / "clips.txt").write_bytes(data)
+    return [(clip.name, clip.text, clip.speech_end) for clip in read_manifest(folder / "clips.txt")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_manifests_as_people_save_them(tmp_path, form):
+    assert read(tmp_path, FORMS[form]) == CLIPS
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "it is empty"),
+        (b"audio,text\n", "no clips"),
+        (b"name,words\na.wav,hi\n", "no header with an 'audio' column"),
+        (b"audio,text\na.wav,caf\xe9\n", "line 2 is not UTF-8"),
+        (b"audio,text\na.wav,oh, hi\n", "line 2 has more cells"),
+        (b'audio,text\na.wav,"hi\nb.wav,ho\n', "line 2 may have a quote"),
+        (b'audio,text\na.wav,"hi\nb.wav,"ho\n', "line 2 may have a quote"),
+        (b"audio,text,Text\na.wav,hi,ho\n", "two columns named 'text'"),
+        (b"audio\na.wav\n\na.wav\n", "line 4: a.wav is listed twice"),
+        (b"audio,speech_end\na.wav,soon\n", "line 2: speech_end must be a number, not 'soon'"),
+        (b'{"audio": "a.wav", "speech_end": -1}', "line 1: speech_end must be 0 or more"),
+        (b'{"audio": "a.wav"}\n{"audio": "b.w', "line 2 is not valid JSON"),
+        (b'{"audio": "a.wav"}\n{"text": "hi"}', "line 2: there is no path"),
+        (b'{"audio": "a.wav", "Audio": "b.wav"}', "given twice"),
+        (b'{"audio": ' + b"[" * 100_000, "line 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_manifest_is_named_with_its_line_and_cause(tmp_path, data, cause):
+    with pytest.raises(InputError, match=f"clips.txt: .*{cause}"):
+        read(tmp_path, data)
+
+
+def test_paths_start_at_the_manifest_and_find_either_spelling_of_an_accent(tmp_path):
+    (tmp_path / "my clips").mkdir()
+    (tmp_path / unicodedata.normalize("NFD", "my clips/é.flac")).touch()
+    (tmp_path / "manifest.csv").write_bytes(FORMS["semicolons"])
+    first, second = read_manifest(tmp_path)
+    assert first.path == tmp_path / "a.wav" and second.path.exists()
+
+
+def test_a_folder_gives_its_audio_with_any_text_beside_it(tmp_path):
+    (tmp_path / "more").mkdir()
+    with pytest.raises(InputError, match="no audio files"):
+        read_manifest(tmp_path)
+    for name in ("b.WAV", "more/a.mp3", "._b.wav", "notes.md"):
+        (tmp_path / name).touch()
+    (tmp_path / "b.txt").write_text("Hello\nthere\n")
+    assert [(c.name, c.text) for c in read_manifest(tmp_path)] == [
+        ("b.WAV", "Hello there"),
+        ("more/a.mp3", None),
+    ]
+    assert [clip.text for clip in read_manifest(tmp_path / "b.WAV")] == ["Hello there"]
+
+
+PIECES = st.sampled_from(
+    [b"", b'"', b",", b";", b"\n", b"\0", b"{", b"}", b"[", b"\\ud800", b"\\u0000", b"1e999"]
+)
+
+
+@given(
+    st.sampled_from(list(FORMS.values())),
+    st.lists(st.tuples(st.integers(0, 120), st.integers(0, 5), PIECES | st.binary(max_size=3)), max_size=4),
+)
+def test_a_damaged_manifest_is_read_or_refused_in_one_line(tmp_path_factory, data, edits):
+    for at, cut, piece in edits:
+        data = data[:at] + piece + data[at + cut :]
+    try:
+        assert all(name and (end or 0) >= 0 for name, _, end in read(tmp_path_factory.getbasetemp(), data))
+    except InputError as error:
+        assert len(str(error).splitlines()) == 1
+
+
+@given(st.lists(st.text('ab ,;"\n\t|#é', max_size=12), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_any_text_survives_a_spreadsheet(tmp_path_factory, texts, delimiter):
+    path = tmp_path_factory.getbasetemp() / "sheet.csv"
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        rows = [(f"{index}.wav", text) for index, text in enumerate(texts)]
+        csv.writer(file, delimiter=delimiter).writerows([("audio", "text"), *rows])
+    assert [clip.text or "" for clip in read_manifest(path)] == [" ".join(text.split()) for text in texts]

@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.analysis.benches import stop_time, write_clips
+from tests.fakes import fake_engine
+from toolkit.analysis import sweep
+from toolkit.analysis.cluster import Cluster
+from toolkit.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stop_time(monkeypatch)
+    write_clips(tmp_path, 6)
+
+    def command(line, *more, engine=None):
+        monkeypatch.setattr(sweep, "fetch", lambda name: None)
+        monkeypatch.setattr(sweep, "load_engine", lambda _: engine or pytest.fail("a model was loaded"))
+        with pytest.raises(SystemExit) as stop:
+            main([*line.split(), *more])
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return command
+
+
+def test_bench_prints_latency_beside_premature_starts_and_missed_turns(run):
+    Path("8.wav").write_bytes(b"")
+    status, out, err = run("bench . --min-patience 0.5 --out rows.jsonl --csv rows.csv", engine=fake_engine())
+    assert status == 0 and "8.wav" in err and "6 of 6 plays" in err and "Failed: 1" in out
+    assert [line.split()[0] for line in out.splitlines()[3:6]] == ["latency_ms", "premature", "missed"]
+    assert len(Path("rows.csv").read_text().splitlines()) == 7
+    report = json.loads(run("bench . --min-patience 0.5 --out rows.jsonl --json")[1])
+    assert report["summary"][0]["value"] == pytest.approx(540, abs=45) and len(report["errors"]) == 1
+
+
+def test_sweep_joins_a_file_and_flags(run):
+    Path("grid.toml").write_text('min_patience = [0.9]\nsystem = "[bold]é"', "utf-8")
+    line = "sweep . --grid grid.toml --vary min-patience=0.2,0.6 --objective underrun_ms --out rows.jsonl"
+    status, out, _ = run(line, engine=fake_engine())
+    quick, slow, pair = (row.strip() for row in out.splitlines() if "system=[bold]é" in row)
+    assert status == 0 and quick.endswith("*") and not slow.endswith("*") and "]*" in pair
+    report = json.loads(run(line, "--json")[1])
+    assert [row["pareto"] for row in report["pareto"]] == [True, False]
+    assert [row["figure"] for row in report["comparisons"]] == ["latency_ms", "premature", "underrun_ms"]
+    assert report["comparisons"][0]["value"] == pytest.approx(400, abs=45)
+
+
+@pytest.mark.parametrize(
+    ("line", "cluster"),
+    [
+        ("--ray .", Cluster()),
+        (". --workers 3 --ray", Cluster(workers=3)),
+        ("--ray head:6379 . --threads 4", Cluster("head:6379", threads=4)),
+        (". --ray auto", Cluster("auto")),
+    ],
+)
+def test_the_address_after_ray_is_optional(run, monkeypatch, line, cluster):
+    used = []
+    monkeypatch.setattr(
+        sweep, "measure_on", lambda on, meter, jobs: used.append(on) or map(meter.measure, jobs)
+    )
+    assert run(f"sweep --vary seed=1 --limit 1 {line}", engine=fake_engine())[0] == 0 and used == [cluster]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("bench gone.csv", "gone.csv: no such file"),
+        ("bench gone.wav", "gone.wav: no such file"),
+        ("bench . --out no/rows.jsonl", "folder does not exist"),
+        ("bench . --csv no/rows.csv", "folder does not exist"),
+        ("bench . --out a --csv a", "would overwrite"),
+        ("bench . --traces 3.wav", "Cannot write 3.wav"),
+        ("bench . --repeats 0", "repeats"),
+        ("bench . --engine slow", "no engine 'slow'"),
+        ("sweep .", "nothing to sweep"),
+        ("sweep . --grid gone.toml", "gone.toml"),
+        ("sweep . --vary engine=fast,slow", "no engine 'slow'"),
+        ("sweep . --vary min_patience=0.2,2", "patience"),
+        ("sweep . --vary seed=1 --objective speed", "no figure 'speed'"),
+        ("sweep . --vary seed=1 --objective reply_word_error", "needs --judge"),
+        ("sweep . --vary seed=1 --workers 2", "need --ray"),
+        ("sweep . --vary seed=1 --ray --threads 0", "threads"),
+        ("sweep . --vary seed=1 --ray --workers 9999", "room for"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_model_loads(run, line, cause):
+    status, out, err = run(line)
+    assert (status, out) == (2, "") and cause in err and err.count("\n") == 1
+
+
+def test_a_run_in_which_nothing_works_is_an_error(run):
+    status, _, err = run("bench . --limit 2", engine=fake_engine("FAIL"))
+    assert status == 2 and err.endswith("every play failed; the first with: the model broke\n")
