@@ -8,6 +8,9 @@ from starlette.responses import JSONResponse
 from toolkit.web.access import Access
 from toolkit.web.chat import ChatHandler
 from toolkit.web.connection import Switchboard
+from toolkit.web.realtime.handler import realtime_endpoint
+from toolkit.web.exports import Exports
+from toolkit.web.speak import SpeakHandler
 
 
 def create_app(switchboard: Switchboard, page: bool = True) -> FastAPI:
@@ -15,6 +18,9 @@ def create_app(switchboard: Switchboard, page: bool = True) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(Access, options=service.options)
     app.add_api_websocket_route("/api/chat", switchboard.endpoint(ChatHandler))
+    app.add_api_websocket_route("/v1/realtime", realtime_endpoint(switchboard))
+    app.add_api_websocket_route("/api/speak", switchboard.endpoint(SpeakHandler))
+    app.include_router(Exports(service).router)
 
     @app.get("/healthz")
     async def health() -> JSONResponse:
@@ -24,4 +30,8 @@ def create_app(switchboard: Switchboard, page: bool = True) -> FastAPI:
         }
         return JSONResponse(status, 200 if service.ready else 503)
 
+    if page:
+        from toolkit.web.page import add_page
+
+        add_page(app)
     return app

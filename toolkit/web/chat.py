@@ -23,7 +23,7 @@ from toolkit.web.sound import open_sound
 class ChatHandler(ConversationHandler):
     def __init__(self, line: Line) -> None:
         self._sound = open_sound(line.query, line.send)
-        self._choices = Choices(line.service.settings, line.service.turn_taking).from_query(line.query)
+        self._choices = line.service.choices.from_query(line.query)
         super().__init__(line, self._choices.settings, self._choices.turn_taking, self._choices.voice)
         self._replying = False
         self._reply_rate = self._sound.rate  # of the audio as the engine makes it
@@ -114,7 +114,10 @@ class ChatHandler(ConversationHandler):
                 kept = [{"role": m.role, "text": m.text, "unheard": m.unheard} for m in self.session.history]
                 self._tell("history", {"messages": kept})
             case "settings":
-                self._configure(self._choices.updated(wire.field(event, "values", dict)))
+                try:
+                    self._configure(self._choices.updated(wire.field(event, "values", dict)))
+                finally:
+                    self._tell("settings", {"values": self._choices.as_dict()})
         return []
 
     def _configure(self, choices: Choices) -> None:
@@ -126,7 +129,6 @@ class ChatHandler(ConversationHandler):
         if choices.settings != old.settings:
             self.relay(conversation.change(lambda session: session.configure(choices.settings)))
         self._choices, conversation.options = choices, choices.turn_taking
-        self._tell("settings", {"values": choices.as_dict()})
 
     def _transcribe(self, event: ev.Transcript) -> None:
         fields: dict[str, Any] = {"text": event.text, "final": event.final, "turn": event.turn}

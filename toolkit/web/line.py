@@ -96,6 +96,10 @@ class Line:
             self.wake.set()
             self.signal(self.ended)
 
+    def step_aside(self) -> None:
+        """Give up any place at the gate, so that nobody waits through slow work that is no model step."""
+        self.service.gate.leave(self.wake)
+
     def signal(self, event: asyncio.Event) -> None:
         with suppress(RuntimeError):  # the loop has stopped
             self._loop.call_soon_threadsafe(event.set)

@@ -13,7 +13,7 @@ MIB = 2**20
 
 @dataclass(frozen=True)
 class Limits:
-    """Each applies to one connection."""
+    """Each applies to one connection or request."""
 
     message_bytes: int = 4 * MIB
     messages_per_second: float = 2_000
@@ -23,6 +23,7 @@ class Limits:
     queued_bytes: int = 4 * MIB  # of input; beyond this the socket is not read
     unsent_bytes: int = 16 * MIB  # of output; beyond this the caller is dropped
     stall_seconds: float = 20.0  # that a caller may refuse to read
+    upload_bytes: int = 256 * MIB  # of a trace
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

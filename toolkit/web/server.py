@@ -17,6 +17,7 @@ from toolkit.streams.output import cause
 from toolkit.turn_taking import TurnTaking
 from toolkit.web.app import create_app
 from toolkit.web.connection import Switchboard
+from toolkit.web.logs import prepare
 from toolkit.web.options import ServerOptions
 from toolkit.web.service import Service
 
@@ -38,6 +39,8 @@ class Server:
         page: bool = True,
     ) -> None:
         self.options = options or ServerOptions()
+        if self.options.log_dir:
+            prepare(self.options.log_dir)
         self.service = Service(self.options, settings or Settings(), turn_taking or TurnTaking())
         if engine:
             self.service.open(engine)

@@ -10,8 +10,10 @@ from toolkit.engine import Engine, Voice
 from toolkit.errors import StateError, require
 from toolkit.generation.chat import Settings
 from toolkit.turn_taking import TurnTaking
+from toolkit.web.choices import Choices
 from toolkit.web.gate import Gate
 from toolkit.web.options import ServerOptions
+from toolkit.web.recordings import Recordings
 
 
 class Service:
@@ -19,7 +21,7 @@ class Service:
 
     def __init__(self, options: ServerOptions, settings: Settings, turn_taking: TurnTaking) -> None:
         self.options, self.settings, self.turn_taking = options, settings, turn_taking
-        self.gate = Gate()
+        self.gate, self.recordings = Gate(), Recordings()
         self._engine: Engine | None = None
         self._voices: dict[str, Voice] = {}
         self._loading = threading.Lock()
@@ -37,34 +39,38 @@ class Service:
     def open(self, engine: Engine) -> None:
         """Begin to take callers."""
         if engine.voice:
-            self._voices[_label(engine.info.get("voice", "default"))] = engine.voice
+            self._voices[label(engine.info.get("voice", "default"))] = engine.voice
         self._engine = engine
 
     @property
     def voices(self) -> list[str]:
         """The names that a caller may choose from, the engine's own first."""
-        offered = [*self._voices][:1] + [_label(name) for name in self.options.voices]
+        offered = [*self._voices][:1] + [label(name) for name in self.options.voices]
         return list(dict.fromkeys(offered)) if self.engine.voice else []
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.settings, self.turn_taking, next(iter(self.voices), None))
 
     def voice(self, name: object) -> Voice:
         """An offered voice. A caller's word is only ever compared with the list, never opened."""
         choices = ", ".join(self.voices) or "none, with this engine"
         require(name in self.voices, f"there is no voice {name!r:.60}; the choices are {choices}")
-        if (label := str(name)) not in self._voices:
+        if (chosen := str(name)) not in self._voices:
             from toolkit.models.loading import load_voice
 
+            source = next(voice for voice in self.options.voices if label(voice) == chosen)
             with self._loading:
-                if label not in self._voices:
-                    self._voices[label] = load_voice(
-                        next(v for v in self.options.voices if _label(v) == label)
-                    )
-        return self._voices[label]
+                self._voices[chosen] = self._voices.get(chosen) or load_voice(source)
+        return self._voices[chosen]
 
     def engine_with(self, voice: str | None) -> Engine:
-        if voice is None:
+        if voice in (None, self.choices.voice):
             return self.engine
-        return replace(self.engine, voice=self.voice(voice), info={**self.engine.info, "voice": voice})
+        chosen = self.voice(voice)
+        return replace(self.engine, voice=chosen, info={**self.engine.info, **chosen.info})
 
 
-def _label(name: str) -> str:
+def label(name: str) -> str:
+    """A model's name without its owner or its folder."""
     return Path(name).name.removesuffix(".onnx")

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from toolkit.errors import ToolkitError
+from toolkit.errors import InputError, ToolkitError
 from toolkit.web.line import Handler, Hangup, Line
 
 NOTED_LAG = 0.5  # seconds
@@ -23,16 +23,22 @@ def work(line: Line, protocol: type[Handler], started: Callable[[Handler], None]
             handler.start()
             started(handler)
             _Worker(line, handler).run()
+        except BaseException as error:
+            _end(line, error)
         finally:
-            line.service.gate.leave(line.wake)
+            line.step_aside()
             handler.close()
-    except Hangup as reason:
-        line.end(reason)
-    except (ToolkitError, OSError) as error:
-        log.warning("A conversation ended: %s", error)
-        line.end(Hangup("invalid" if isinstance(error, ToolkitError) else "failed", str(error)))
-    except Exception as error:
-        log.exception("A conversation failed")
+    except BaseException as error:  # a panic in a Rust library is no `Exception`
+        _end(line, error)
+
+
+def _end(line: Line, error: BaseException) -> None:
+    if isinstance(error, Hangup):
+        line.end(error)
+    elif isinstance(error, InputError) and not line.over:
+        line.end(Hangup("invalid", str(error)))
+    else:
+        log.error("A conversation failed: %s", error, exc_info=not isinstance(error, ToolkitError | OSError))
         line.end(Hangup("failed", f"the conversation failed: {error}"))
 
 
@@ -52,7 +58,7 @@ class _Worker:
             if due == 0 and self._step():
                 continue
             if due != 0:
-                self._gate.leave(line.wake)
+                line.step_aside()
             waits = [due] if due else []
             if line.inbox:
                 waits.append(line.audio.spend())
@@ -62,7 +68,7 @@ class _Worker:
         """Give the handler what is queued now, unless its audio has come too fast."""
         line = self._line
         if line.inbox.bytes > QUICK_INPUT:
-            self._gate.leave(line.wake)
+            line.step_aside()
         for _ in range(len(line.inbox)):
             if line.over or line.audio.spend():
                 return

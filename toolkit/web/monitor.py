@@ -1,0 +1,67 @@
+"""The machinery as it runs, for a caller who asks to see it: state, cache and latency."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from toolkit import events as ev
+from toolkit.analysis.latency import turn_figures
+from toolkit.analysis.records import lighten
+from toolkit.conversation import Conversation
+from toolkit.events import Event
+
+MAX_TURN_EVENTS = 20_000
+TOKEN_INTERVAL = 0.1  # seconds between reports of a cache that grows token by token
+FIGURES = (
+    "turn",
+    "latency_ms",
+    "stages",
+    "underruns",
+    "real_time_factor",
+    "prefilled_tokens",
+    "wasted_tokens",
+)
+
+
+class Monitor:
+    def __init__(self, conversation: Conversation, tell: Callable[[str, dict[str, Any]], None]) -> None:
+        self._conversation, self._tell = conversation, tell
+        self._events: deque[Event] = deque(maxlen=MAX_TURN_EVENTS)  # since the last reply ended
+        self._state = ""
+        self._cache = ev.CacheChange("append", 0, 0)
+        self._told = 0.0
+        self._chunks = 0
+        conversation.session.observers.append(self._observe)
+
+    def sent(self, event: Event) -> None:
+        """Follow an event that has gone to the caller. Figures wait until the first audio is on its way."""
+        if isinstance(event, ev.Audio):
+            self._chunks += 1
+        if isinstance(event, ev.End) or (isinstance(event, ev.Audio) and self._chunks == 2):
+            for figures in turn_figures(e for e in self._events if e.turn == event.turn):
+                if figures.latency_ms is not None:
+                    self._tell("latency", {name: getattr(figures, name) for name in FIGURES})
+        if isinstance(event, ev.End):
+            self._chunks = 0
+            self._events.clear()
+
+    def update(self) -> None:
+        if (state := self._conversation.state) != self._state:
+            self._state = state
+            self._tell("state", {"state": state})
+
+    def _observe(self, event: Event) -> None:
+        if not isinstance(event, ev.UserAudio):
+            self._events.append(lighten(event, audio=False))
+        if isinstance(event, ev.CacheChange):
+            self._cache = event
+            self._tell_cache(event.action, event.length, event.time)
+        elif isinstance(event, ev.Token) and event.length and event.time - self._told >= TOKEN_INTERVAL:
+            self._tell_cache("generate", event.length, event.time)
+
+    def _tell_cache(self, action: str, length: int, time: float) -> None:
+        cache, self._told = self._cache, time
+        size = cache.bytes * length // cache.length if cache.length else 0
+        self._tell("cache", {"action": action, "length": length, "bytes": size, "counts": dict(cache.counts)})

@@ -1,0 +1,107 @@
+// The microphone and the speaker. Both run at the device's own rate, which the socket is then told.
+
+const MICROPHONE = { echoCancellation: true, autoGainControl: true, noiseSuppression: false, channelCount: 1 };
+const MICROPHONE_PROBLEMS = {
+  NotAllowedError: "The microphone is blocked. Allow it for this page in the browser's site settings.",
+  NotFoundError: "No microphone was found.",
+  NotReadableError: "The microphone is in use by another program.",
+};
+
+export class Sound {
+  #context;
+  #playback;
+  #capture;
+  #microphone = null;
+  #clip = null;
+  #reply = 0;
+  #cleared = 0; // replies before this one were dropped
+
+  /** Call it from a click, or the browser stays silent. `progress` follows playback; `frame` gets the input. */
+  static async open({ progress, frame }) {
+    const sound = new Sound();
+    const context = (sound.#context = new AudioContext({ latencyHint: "interactive" }));
+    await context.audioWorklet.addModule(new URL("worklets.js", import.meta.url));
+    sound.#playback = new AudioWorkletNode(context, "playback", { numberOfInputs: 0, outputChannelCount: [1] });
+    sound.#playback.port.onmessage = ({ data }) => data.reply >= sound.#cleared && progress(data);
+    sound.#playback.connect(context.destination);
+    if (frame) {
+      sound.#capture = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
+      sound.#capture.port.onmessage = ({ data }) => frame(data);
+      sound.#capture.connect(context.destination); // it is silent, but only a connected node runs
+    }
+    return sound;
+  }
+
+  get rate() {
+    return this.#context.sampleRate;
+  }
+
+  get listening() {
+    return this.#microphone !== null;
+  }
+
+  /** The number of the reply that `play` adds to. */
+  get reply() {
+    return this.#reply;
+  }
+
+  play(samples) {
+    this.#playback.port.postMessage({ reply: this.#reply, samples });
+  }
+
+  endReply() {
+    this.#playback.port.postMessage({ reply: this.#reply++ });
+  }
+
+  clear() {
+    this.#cleared = ++this.#reply;
+    this.#playback.port.postMessage("clear");
+  }
+
+  /** Opens the microphone, or throws an error with a message for the user. */
+  async listen(unplugged) {
+    const stream = await navigator.mediaDevices.getUserMedia({ audio: MICROPHONE }).catch((error) => {
+      throw new Error(MICROPHONE_PROBLEMS[error.name] ?? `The microphone cannot be opened: ${error.message}.`);
+    });
+    this.mute();
+    this.#microphone = this.#context.createMediaStreamSource(stream);
+    if (!this.#clip) this.#microphone.connect(this.#capture);
+    stream.getTracks()[0].onended = () => {
+      this.mute();
+      unplugged();
+    };
+  }
+
+  mute() {
+    this.#microphone?.mediaStream.getTracks().forEach((track) => track.stop());
+    this.#microphone?.disconnect();
+    this.#microphone = null;
+  }
+
+  decode(bytes) {
+    return this.#context.decodeAudioData(bytes);
+  }
+
+  /** Plays a recording aloud and in place of the microphone. Resolves to whether it reached its end. */
+  speak(buffer) {
+    this.stopClip();
+    const clip = (this.#clip = new AudioBufferSourceNode(this.#context, { buffer }));
+    this.#microphone?.disconnect();
+    clip.connect(this.#capture);
+    clip.connect(this.#context.destination);
+    clip.start();
+    return new Promise((resolve) => {
+      clip.onended = () => {
+        const whole = this.#clip === clip;
+        if (whole) this.stopClip();
+        resolve(whole);
+      };
+    });
+  }
+
+  stopClip() {
+    this.#clip?.stop();
+    this.#clip = null;
+    this.#microphone?.connect(this.#capture);
+  }
+}
