@@ -1,0 +1,1 @@
+"""Models that run on a server which the user names."""

@@ -1,0 +1,1 @@
+"""`/v1/realtime`: the core of OpenAI's Realtime protocol, for any engine."""

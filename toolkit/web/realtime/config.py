@@ -1,0 +1,134 @@
+"""The protocol's session object, as our own settings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from toolkit.errors import InputError, require
+from toolkit.generation.chat import Settings
+from toolkit.models.remote.realtime_wire import RATE, Json, field, optional
+from toolkit.turn_taking import MAX_PATIENCE, TurnTaking
+from toolkit.web.choices import RANGES
+from toolkit.web.sound import MAX_RATE, MIN_RATE
+
+OPENAI_VOICES = ("alloy", "ash", "ballad", "cedar", "coral", "echo", "marin", "sage", "shimmer", "verse")
+MAX_TOKENS = int(RANGES["max_new_tokens"][1])
+LEAD = 60.0  # seconds; these clients queue audio, and expect it faster than it plays
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    detection: TurnTaking  # applies unless `manual`
+    manual: bool = False
+    input_rate: int = RATE
+    output_rate: int = RATE
+    voice: str | None = None
+
+    @property
+    def turn_taking(self) -> TurnTaking:
+        if self.manual:
+            return replace(self.detection, push_to_talk=True, pre_roll=0.0, lead=LEAD, max_turn=1800.0)
+        return replace(self.detection, push_to_talk=False, lead=LEAD)
+
+    def updated(self, session: Json, defaults: TurnTaking) -> Config:
+        """A copy with all of a `session.update`, or an `InputError`. Fields that we have no use for are ignored."""
+        refuse(session, "session", ("tools", "prompt", "ref_audio", "ref_audio_path"))
+        require(session.get("type") in (None, "realtime"), "session.type must be realtime")
+        voice = optional(session, "audio.output.voice", str)
+        config = replace(
+            self,
+            settings=_settings(self.settings, session),
+            input_rate=_rate(session, "input") or self.input_rate,
+            output_rate=_rate(session, "output") or self.output_rate,
+            voice=self.voice if voice is None or voice in OPENAI_VOICES else voice,
+        )
+        for holder in (
+            optional(session, "audio.input", dict) or {},
+            session,
+        ):  # the second is the older place
+            if "turn_detection" in holder:
+                asked = optional(holder, "turn_detection", dict)
+                detection = config.detection if asked is None else _detection(asked, defaults)
+                return replace(config, manual=asked is None, detection=detection)
+        return config
+
+    def describe(self) -> Json:
+        detection: Json = {"type": "semantic_vad", "eagerness": "auto"}
+        if not self.detection.by_meaning:
+            detection = {
+                "type": "server_vad",
+                "silence_duration_ms": round(self.detection.patience(None) * 1000),
+            }
+        detection |= {"create_response": True, "interrupt_response": self.detection.barge_in}
+        return {
+            "type": "realtime",
+            "object": "realtime.session",
+            "instructions": self.settings.system,
+            "output_modalities": ["text" if self.settings.mode == "text" else "audio"],
+            "max_output_tokens": self.settings.max_new_tokens,
+            "audio": {
+                "input": {
+                    "format": {"type": "audio/pcm", "rate": self.input_rate},
+                    "turn_detection": None if self.manual else detection,
+                },
+                "output": {"format": {"type": "audio/pcm", "rate": self.output_rate}, "voice": self.voice},
+            },
+        }
+
+
+def refuse(values: Json, owner: str, names: tuple[str, ...]) -> None:
+    """For fields that cannot be ignored without misleading the caller."""
+    for name in names:
+        require(not values.get(name), f"{owner}.{name} is not supported by this server")
+
+
+def wants_audio(values: Json) -> bool | None:
+    """What a session or a response asks for, if anything."""
+    if not (kinds := optional(values, "output_modalities", list) or optional(values, "modalities", list)):
+        return None
+    require(all(kind in ("text", "audio") for kind in kinds), "output_modalities may hold text and audio")
+    return "audio" in kinds
+
+
+def _settings(settings: Settings, session: Json) -> Settings:
+    if (system := optional(session, "instructions", str)) is not None:
+        settings = replace(settings, system=system)
+    if (audio := wants_audio(session)) is not None:
+        settings = replace(settings, mode="both" if audio else "text")
+    unlimited = session.get("max_output_tokens") == "inf"
+    if (tokens := MAX_TOKENS if unlimited else optional(session, "max_output_tokens", int)) is not None:
+        require(1 <= tokens <= MAX_TOKENS, f'max_output_tokens must be from 1 to {MAX_TOKENS}, or "inf"')
+        settings = replace(settings, max_new_tokens=tokens)
+    return settings
+
+
+def _rate(session: Json, side: str) -> int | None:
+    kind = optional(session, f"audio.{side}.format.type", str) or optional(
+        session, f"{side}_audio_format", str
+    )
+    require(kind in (None, "audio/pcm", "pcm16"), f"the {side} format must be audio/pcm, not {kind!r:.40}")
+    rate = optional(session, f"audio.{side}.format.rate", int)
+    require(
+        rate is None or MIN_RATE <= rate <= MAX_RATE, f"the {side} rate must be from {MIN_RATE} to {MAX_RATE}"
+    )
+    return rate
+
+
+def _detection(asked: Json, defaults: TurnTaking) -> TurnTaking:
+    creates = optional(asked, "create_response", bool) is not False
+    require(
+        creates, "create_response cannot be false; set turn_detection to null and commit the audio yourself"
+    )
+    detection = replace(defaults, barge_in=optional(asked, "interrupt_response", bool) is not False)
+    if (kind := field(asked, "type", str)) == "semantic_vad":
+        return replace(detection, by_meaning=True)
+    if kind != "server_vad":
+        raise InputError(f"turn_detection.type is server_vad or semantic_vad, not {kind!r:.40}")
+    if (pause := optional(asked, "silence_duration_ms", int)) is not None:
+        require(
+            0 <= pause <= MAX_PATIENCE * 1000,
+            f"silence_duration_ms must be from 0 to {MAX_PATIENCE * 1000:g}",
+        )
+        detection = replace(detection, min_patience=pause / 1000, max_patience=pause / 1000)
+    return replace(detection, by_meaning=False)

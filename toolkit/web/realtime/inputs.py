@@ -1,0 +1,129 @@
+"""The three ways in which a caller's audio becomes turns: detected, committed by hand, or left to a duplex model."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from toolkit.conversation import Conversation
+from toolkit.errors import require
+from toolkit.events import Event, Samples
+
+MAX_SECONDS, MAX_PACKETS = 900, 200_000  # that may wait for a response
+GAP = 0.2  # seconds without audio, after which a duplex model is given silence
+
+
+class Input(ABC):
+    """What the conversation gives back goes to `relay`."""
+
+    def __init__(self, conversation: Conversation, relay: Callable[[list[Event]], None]) -> None:
+        self.conversation, self.relay = conversation, relay
+
+    @abstractmethod
+    def append(self, samples: Samples, rate: int, arrived: float, busy: bool) -> None:
+        """`busy` is whether a response is under way."""
+
+    @abstractmethod
+    def commit(self) -> bool:
+        """Whether there was anything to commit."""
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Drop the audio since the last commit."""
+
+    def answer(self, text: str) -> None:
+        """Begin the reply to `text` and to the committed audio, if there is either."""
+        self.relay(self.conversation.say(text) if text else self.conversation.end_turn())
+
+
+class Detected(Input):
+    def append(self, samples: Samples, rate: int, arrived: float, busy: bool) -> None:
+        self.relay(self.conversation.hear(samples, rate, arrived))
+
+    def commit(self) -> bool:
+        return self.conversation.state in ("listening", "thinking")
+
+    def clear(self) -> None:
+        if self.commit():
+            self.relay(self.conversation.interrupt())
+
+
+class Manual(Input):
+    """Audio is prefilled as it comes, unless that would interrupt a response, and is kept until it is answered."""
+
+    def __init__(self, conversation: Conversation, relay: Callable[[list[Event]], None]) -> None:
+        super().__init__(conversation, relay)
+        self._packets: list[tuple[Samples, int]] = []
+        self._committed = self._heard = 0  # packets
+        self._seconds = 0.0
+
+    def append(self, samples: Samples, rate: int, arrived: float, busy: bool) -> None:
+        fits = self._seconds + len(samples) / rate <= MAX_SECONDS and len(self._packets) < MAX_PACKETS
+        require(fits, f"the input buffer is full ({MAX_SECONDS} s); create a response, or clear it")
+        self._packets.append((samples, rate))
+        self._seconds += len(samples) / rate
+        if not busy:
+            self._hear(len(self._packets))
+
+    def commit(self) -> bool:
+        before, self._committed = self._committed, len(self._packets)
+        return self._committed > before
+
+    def clear(self) -> None:
+        if self._heard > self._committed:
+            self._hear(self._committed)
+        self._keep(self._packets[: self._committed])
+
+    def answer(self, text: str) -> None:
+        self._hear(self._committed)
+        self._keep(self._packets[self._committed :])
+        self._committed = self._heard = 0
+        super().answer(text)
+
+    def _keep(self, packets: list[tuple[Samples, int]]) -> None:
+        self._packets, self._seconds = packets, sum(len(samples) / rate for samples, rate in packets)
+
+    def _hear(self, count: int) -> None:
+        """Make the open turn hold exactly the first `count` packets."""
+        if self._heard > count:
+            self.relay(self.conversation.interrupt())
+            self._heard = 0
+        if count and not self._heard:
+            self.relay(self.conversation.start_turn())
+        for samples, rate in self._packets[self._heard : count]:
+            self.relay(self.conversation.hear(samples, rate))
+        self._heard = count
+
+
+class Duplex(Input):
+    """The model hears everything at once and speaks when it likes. Its time passes only as audio comes."""
+
+    def __init__(self, conversation: Conversation, relay: Callable[[list[Event]], None]) -> None:
+        super().__init__(conversation, relay)
+        self._fresh, self._rate, self._last = False, conversation.session.engine.rate, 0.0
+
+    def append(self, samples: Samples, rate: int, arrived: float, busy: bool) -> None:
+        self._fresh, self._rate, self._last = True, rate, time.perf_counter()
+        self.relay(self.conversation.hear(samples, rate, arrived))
+
+    def commit(self) -> bool:
+        fresh, self._fresh = self._fresh, False
+        return fresh
+
+    def clear(self) -> None:
+        require(not self._fresh, "a duplex model has already heard that audio")
+
+    def answer(self, text: str) -> None:
+        """It answers when it will."""
+
+    def due(self) -> float:
+        """Seconds until `pad`."""
+        return max(0.0, self._last + GAP - time.perf_counter())
+
+    def pad(self) -> None:
+        """Stand in for the microphone of a caller who has stopped sending and waits for a response."""
+        self._last = time.perf_counter()
+        self.relay(self.conversation.hear(np.zeros(int(GAP * self._rate), np.float32), self._rate))
