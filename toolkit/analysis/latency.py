@@ -11,7 +11,7 @@ from toolkit import events as ev
 from toolkit.analysis.playback import Attempt, attempts_by_turn, first, only, sounds
 from toolkit.events import Event
 
-STAGES = ("detect", "transcribe", "first_token", "phrase", "voice", "codec", "patience", "lead_in")
+STAGES = ("detect", "transcribe", "prompt", "phrase", "voice", "codec", "patience", "lead_in")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,33 @@ def speech_end(attempt: Attempt) -> float | None:
     return mark.at if mark and not mark.active else None
 
 
+def stage_times(attempt: Attempt) -> dict[str, tuple[float, float]]:
+    """When each stage began and ended. A milestone that an engine lacks leaves its time to the next stage."""
+    reply, start, onset = attempt.reply, speech_end(attempt), attempt.onset
+    if start is None or onset is None:
+        return {}
+    frames, audio = first(ev.Frames, reply), sounds("reply", reply)[:1]
+    final = next((event for event in only(ev.Transcript, reply) if event.final), None)
+    token = first(ev.Token, reply) or first(ev.Text, reply)
+
+    def time(event: Event | None) -> float:
+        return event.time if event else start
+
+    milestones = [
+        time(first(ev.TurnEnd, reply)),
+        time(final),
+        time(token),
+        frames.time - frames.duration if frames else start,
+        time(frames),
+        time(audio[0] if audio else None),
+        time(first(ev.Release, attempt.events)),
+    ]
+    cuts = [start]
+    for milestone in milestones:
+        cuts.append(min(max(milestone, cuts[-1]), onset))
+    return dict(zip(STAGES, pairwise([*cuts, onset]), strict=True))
+
+
 def _speech_at_onset(attempt: Attempt) -> ev.Speech | None:
     onset = attempt.onset
     marks = [mark for mark in only(ev.Speech, attempt.events) if onset is None or mark.at <= onset]
@@ -95,7 +122,7 @@ def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tup
         unheard=cuts[-1].unheard if cuts else "",
         reason=end.reason if end else None if first(ev.TurnEnd, reply) or not retracted else "cancelled",
         latency_ms=since_speech(onset),
-        stages={} if start is None or onset is None else _stages(attempt, start, onset),
+        stages={name: 1000 * (b - a) for name, (a, b) in stage_times(attempt).items()},
         first_token_ms=since_speech(token.time if token else None),
         first_audio_ms=since_speech(audio[0].time if audio else None),
         premature=any(earlier.onset is not None for earlier in retracted) or _talked_over(attempt),
@@ -125,31 +152,6 @@ def _talked_over(attempt: Attempt) -> bool:
     return bool(mark and mark.active)
 
 
-def _stages(attempt: Attempt, start: float, onset: float) -> dict[str, float]:
-    """Cut the wait at each milestone. One that an engine lacks leaves its time to the next stage."""
-    reply = attempt.reply
-    frames, audio = first(ev.Frames, reply), sounds("reply", reply)[:1]
-    final = next((event for event in only(ev.Transcript, reply) if event.final), None)
-    token = first(ev.Token, reply) or first(ev.Text, reply)
-
-    def time(event: Event | None) -> float:
-        return event.time if event else start
-
-    milestones = [
-        time(first(ev.TurnEnd, reply)),
-        time(final),
-        time(token),
-        frames.time - frames.duration if frames else start,
-        time(frames),
-        time(audio[0] if audio else None),
-        time(first(ev.Release, attempt.events)),
-    ]
-    cuts = [start]
-    for milestone in milestones:
-        cuts.append(min(max(milestone, cuts[-1]), onset))
-    return {name: 1000 * (b - a) for name, (a, b) in zip(STAGES, pairwise([*cuts, onset]), strict=True)}
-
-
 def _prefilled(events: Sequence[Event], closed: Event | None) -> int:
     """Growth of the cache from the user's first audio to `closed`, less what the reply had to rewind."""
     heard = sounds("user", events)[:1]
@@ -170,11 +172,11 @@ def _prefilled(events: Sequence[Event], closed: Event | None) -> int:
 
 
 def _cache_after(events: Iterable[Event], cache: tuple[int, int]) -> tuple[int, int]:
-    """The cache's tokens and bytes. A `Token` reports no bytes, so those are the last ones reported."""
+    """The cache's tokens and bytes. A `Token` of a model that does not know them has zeros."""
     length, size = cache
     for event in events:
         if isinstance(event, ev.CacheChange):
             length, size = event.length, event.bytes
         elif isinstance(event, ev.Token) and event.length:
-            length = event.length
+            length, size = event.length, event.bytes or size
     return length, size

@@ -6,11 +6,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TypeVar
+
+import numpy as np
 
 from toolkit import events as ev
 from toolkit.analysis.records import Outline, outline
-from toolkit.events import Event
+from toolkit.events import Event, Samples
+from toolkit.streams.audio import resample
 
 Kind = TypeVar("Kind", bound=Event)
 
@@ -35,6 +39,10 @@ class Attempt:
 
     events: Sequence[Event]
     chunks: Sequence[Chunk]  # what was played of its reply
+
+    @property
+    def retracted(self) -> bool:
+        return bool(self.events) and isinstance(self.events[-1], ev.Retract)
 
     @property
     def onset(self) -> float | None:
@@ -79,9 +87,26 @@ def sounds(side: str, events: Iterable[Event]) -> list[Outline]:
     return [event for event in only(Outline, events) if event.side == side]
 
 
+def join_sound(events: Iterable[Event], side: str) -> tuple[Samples, int]:
+    """One side's audio, end to end at the rate of its first piece, without retracted replies."""
+    pieces: list[ev.UserAudio | ev.Audio] = []
+    for event in events:
+        if isinstance(event, ev.UserAudio if side == "user" else ev.Audio):
+            pieces.append(event)
+        elif isinstance(event, ev.Retract) and side == "reply":
+            while pieces and pieces[-1].turn == event.turn:
+                pieces.pop()
+    if not pieces:
+        return np.zeros(0, np.float32), 16_000
+    to, runs = pieces[0].rate, groupby(pieces, key=lambda piece: piece.rate)
+    joined = [resample(np.concatenate([p.samples for p in run]), rate, to, "HQ") for rate, run in runs]
+    return np.concatenate(joined), to
+
+
 def _play(events: Sequence[Event]) -> list[Chunk]:
     release = first(ev.Release, events)
-    if not release and first(ev.Speech, events) and first(ev.TurnEnd, events):
+    hands_free = any(mark.active for mark in only(ev.Speech, events))
+    if hands_free and first(ev.TurnEnd, events) and not release:
         return []  # prepared on speculation, and never let out
     chunks: list[Chunk] = []
     free, rate = -math.inf, 1

@@ -9,20 +9,26 @@ import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
 import psutil
 
 from toolkit.analysis import records
+from toolkit.analysis.chrome import chrome_trace
+from toolkit.analysis.latency import turn_figures
+from toolkit.analysis.playback import join_sound
 from toolkit.errors import InputError, require
-from toolkit.events import Event
+from toolkit.events import Event, Samples
 from toolkit.session import StreamingSession
 from toolkit.streams.output import PathLike, atomic_write, cause, one_line
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_LINE = 2**29  # bytes; an hour of 48 kHz audio in one event fits
 FLUSH_EVERY = 0.1  # seconds; the most that a killed process loses
@@ -47,11 +53,10 @@ class Trace:
     @classmethod
     def load(cls, source: PathLike | BinaryIO) -> Trace:
         """Read a path or a binary file. A last record that was cut short is left out, with a warning."""
-        is_path = isinstance(source, str | os.PathLike)
-        name = one_line(source if is_path else getattr(source, "name", "the trace"))
+        name = one_line(source if isinstance(source, Path | str) else getattr(source, "name", "the trace"))
         try:
-            opened = Path(source).open("rb") if isinstance(source, str | os.PathLike) else nullcontext(source)
-            with opened as file:
+            with ExitStack() as stack:
+                file = _opened(source, stack)
                 header = file.readline(MAX_LINE)
                 require(header, "it is empty")
                 meta = records.decode_header(header)
@@ -64,6 +69,33 @@ class Trace:
         with atomic_write(path) as temporary, temporary.open("wb") as file:
             file.write(records.encode_header(self.meta))
             file.writelines(records.encode(records.lighten(event, audio)) for event in self.events[:])
+
+    def save_chrome(self, path: PathLike) -> None:
+        """Write Chrome's trace format, which Perfetto opens."""
+        with atomic_write(path) as temporary:
+            temporary.write_text(json.dumps(chrome_trace(self.events[:], self.meta), default=str))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each event. Times are seconds from the first, and arrays are given by their lengths."""
+        from toolkit.analysis.tables import event_table
+
+        return event_table(self.events[:])
+
+    def turns(self) -> pd.DataFrame:
+        """A row of `TurnFigures` for each turn, with a column such as `voice_ms` for each stage."""
+        from toolkit.analysis.tables import turn_table
+
+        return turn_table(turn_figures(self.events[:]))
+
+    def sound(self, side: Literal["user", "reply"], turn: int | None = None) -> tuple[Samples, int]:
+        """One side's samples and their rate, in one turn or in all. Retracted replies are left out."""
+        require(side in ("user", "reply"), f"side is user or reply, not {side!r}")
+        return join_sound([event for event in self.events[:] if turn in (None, event.turn)], side)
+
+    def _repr_html_(self) -> str:
+        from toolkit.analysis.display import summary
+
+        return summary(self.events[:], self.meta)
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.events):,} events>"
@@ -183,6 +215,10 @@ def _observer(session: StreamingSession, keep: Callable[[Event], None]) -> Calla
         keep(event)
 
     return observe
+
+
+def _opened(source: PathLike | BinaryIO, stack: ExitStack) -> BinaryIO:
+    return stack.enter_context(Path(source).open("rb")) if isinstance(source, str | os.PathLike) else source
 
 
 def _read_events(file: BinaryIO, name: str) -> Iterable[Event]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import typer
 
 from toolkit.cli.bench import bench
+from toolkit.cli.report import report
 from toolkit.cli.say import say
 from toolkit.cli.serve import serve
 from toolkit.cli.sweep import SweepCommand, sweep
@@ -24,20 +25,24 @@ QUIET_LIBRARIES = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. Bad input gets one line on standard error, and exit status 2."""
+def application() -> typer.Typer:
     app = typer.Typer(
         help="Speech models that listen and answer in real time.",
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (talk, say, serve, bench):
+    for command in (talk, say, serve, bench, report):
         app.command()(command)
     app.command(cls=SweepCommand)(sweep)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input gets one line on standard error, and exit status 2."""
     _set_up_output()
     try:
-        status = app(arguments, prog_name="speech-toolkit", standalone_mode=False)
+        status = application()(arguments, prog_name="speech-toolkit", standalone_mode=False)
     except (ToolkitError, OSError) as error:
         status = _fail(str(error))
     except typer.Abort:

@@ -1,0 +1,60 @@
+"""A trace in Chrome's Trace Event format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from toolkit import events as ev
+from toolkit.analysis.latency import stage_times
+from toolkit.analysis.playback import Attempt, attempts_by_turn
+from toolkit.analysis.records import Outline, to_record
+from toolkit.events import Event
+
+LANES = ("turns", "latency", "user audio", "transcripts", "prefill", "tokens", "speech", "playback")
+_LANE_OF = {
+    "step": "transcripts",
+    "transcript": "transcripts",
+    "cache": "prefill",
+    "verdict": "prefill",
+    "token": "tokens",
+    "text": "tokens",
+    "frames": "speech",
+}
+
+
+def chrome_trace(events: Sequence[Event], meta: Mapping[str, Any]) -> dict[str, Any]:
+    """A thread for each of `LANES`, and a counter for the cache. Times are microseconds from the start."""
+    attempts = [attempt for turn in attempts_by_turn(events).values() for attempt in turn]
+    entries = [entry for attempt in attempts for entry in _entries(attempt)]
+    origin = min((entry["ts"] for entry in entries), default=0)
+    entries = sorted(({**entry, "ts": entry["ts"] - origin} for entry in entries), key=lambda e: e["ts"])
+    names = [
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": number, "args": {"name": lane}}
+        for number, lane in enumerate(LANES, start=1)
+    ]
+    return {"traceEvents": names + entries, "displayTimeUnit": "ms", "otherData": dict(meta)}
+
+
+def _entries(attempt: Attempt) -> Iterator[dict[str, Any]]:
+    for event in attempt.events:
+        record = to_record(event)
+        lane = _LANE_OF.get(record["kind"], "turns")
+        name = record.get("text") or record.get("name") or record.get("action") or record["kind"]
+        if isinstance(event, Outline):
+            lane, name = "user audio" if event.side == "user" else "speech", "audio"
+        yield {**_slice(lane, name, event.time - event.duration, event.time), "args": record}
+        if isinstance(event, ev.CacheChange | ev.Token) and event.length:
+            at = round(event.time * 1e6)
+            yield {"ph": "C", "name": "cache", "pid": 1, "ts": at, "args": {"tokens": event.length}}
+    for chunk in attempt.chunks:
+        yield _slice("playback", "playing", chunk.start, chunk.end)
+    for start, stop in attempt.underruns:
+        yield _slice("playback", "underrun", start, stop)
+    yield from (_slice("latency", name, a, b) for name, (a, b) in stage_times(attempt).items() if b > a)
+
+
+def _slice(lane: str, name: str, start: float, stop: float) -> dict[str, Any]:
+    at, length = round(start * 1e6), round(stop * 1e6) - round(start * 1e6)
+    shape = {"ph": "X", "dur": length} if length > 0 else {"ph": "i", "s": "t"}
+    return {"name": name, "pid": 1, "tid": LANES.index(lane) + 1, "ts": at, **shape}

@@ -1,0 +1,59 @@
+"""Conversations with a synthetic user, so that an experiment needs no recordings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from toolkit.analysis.manifest import Clip
+from toolkit.analysis.replay import replay, replay_clock
+from toolkit.analysis.trace import Trace
+from toolkit.bridge import TextStreamBridge
+from toolkit.conversation import Conversation
+from toolkit.engine import Engine, Voice
+from toolkit.errors import require
+from toolkit.events import Samples
+from toolkit.generation.chat import Settings
+from toolkit.session import StreamingSession
+from toolkit.streams.audio import resample
+from toolkit.streams.files import save_audio
+from toolkit.streams.output import PathLike
+from toolkit.turn_taking import TurnTaking
+
+RATE = 16_000
+WHOLE_SENTENCES = Settings(first_phrase_words=20)  # nobody waits for this speech, so it need not start early
+
+
+def synthesise(voice: Voice | Engine, text: str) -> Samples:
+    """`text` spoken, at `RATE`."""
+    bridge = TextStreamBridge(voice, WHOLE_SENTENCES)
+    chunks = list(bridge.stream([text]))
+    require(chunks, "the text has nothing that can be spoken")
+    return resample(np.concatenate(chunks), bridge.rate, RATE, "HQ")
+
+
+def write_clips(voice: Voice | Engine, texts: Iterable[str], folder: PathLike) -> list[Clip]:
+    """A WAV file in `folder` for each text, as `bench` and `sweep` take them."""
+    clips = []
+    for number, text in enumerate(texts, start=1):
+        path = Path(folder, f"{number:03}.wav")
+        save_audio(path, synthesise(voice, text), RATE)
+        clips.append(Clip(path.name, path, text))
+    return clips
+
+
+def converse(
+    engine: Engine,
+    utterances: Iterable[Samples],
+    settings: Settings | None = None,
+    turn_taking: TurnTaking | None = None,
+    rate: int = RATE,
+) -> Trace:
+    """The trace of one hands-free conversation. Work takes its real time, and waiting is skipped."""
+    with StreamingSession(engine, settings, clock=replay_clock(engine)) as session:
+        trace, conversation = Trace.record(session), Conversation(session, turn_taking)
+        for samples in utterances:
+            replay(conversation, samples, rate)
+    return trace

@@ -1,0 +1,113 @@
+"""Figures from many turns, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from toolkit.analysis.plots import style
+from toolkit.analysis.plots.style import plain
+from toolkit.analysis.statistics import pareto_front
+from toolkit.errors import require
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_LABELS = 24
+
+
+def distributions(
+    groups: Mapping[str, Iterable[float | None]], label: str = "ms", ax: Axes | None = None
+) -> Axes:
+    """A row of dots for each name, with its median and 90th percentile. None and NaN are left out."""
+    arrays = {name: np.array(list(values), float) for name, values in groups.items()}
+    arrays = {name: values[np.isfinite(values)] for name, values in arrays.items()}
+    ax = style.prepare(ax, 1.1 + 0.5 * len(arrays), label)
+    if not any(map(len, arrays.values())):
+        return style.nothing(ax, "no values")
+    random = np.random.default_rng(0)
+    for row, values in enumerate(arrays.values()):
+        if len(values):
+            heights, opacity = row + random.uniform(-0.18, 0.18, len(values)), max(0.05, len(values) ** -0.15)
+            ax.plot(values, heights, "o", color=style.BLUE, alpha=opacity, markersize=4, markeredgewidth=0)
+            middle, high = np.percentile(values, [50, 90])
+            ax.vlines(
+                [high, middle], row - 0.3, row + 0.3, colors=[style.ORANGE, style.INK], linewidth=2, zorder=3
+            )
+            note = f"p50 {_short(middle)}\np90 {_short(high)}"
+            ax.text(1.01, row, note, transform=ax.get_yaxis_transform(), va="center", size=style.SMALL)
+    ax.set_yticks(range(len(arrays)), [f"{plain(name, 45)} (n={len(v):,})" for name, v in arrays.items()])
+    ax.set_ylim(len(arrays) - 0.5, -0.5)
+    ax.set_xlim(left=min(0, *(values.min(initial=0) for values in arrays.values())))
+    ax.grid(axis="x", color=style.PALE)
+    keys = {"p50": style.INK, "p90": style.ORANGE}
+    style.legend(ax, [Line2D([], [], color=colour, linewidth=2, label=name) for name, colour in keys.items()])
+    return ax
+
+
+def trade_off(
+    table: pd.DataFrame, x: str = "latency_ms", y: str = "word_error", ax: Axes | None = None
+) -> Axes:
+    """Two columns of a table against each other, a point for each row, with the Pareto front joined.
+
+    Lower is better on both. Columns such as `{x}_low` and `{x}_high` are drawn as intervals. Points are
+    named by the column `setup`, as in `Results.pareto()`, or else by the index.
+    """
+    for name in (x, y):
+        require(name in table, f"there is no column {name!r}; choose from {', '.join(map(str, table))}")
+    ax = style.prepare(ax, 4.0, x, y)
+    table = table.set_index("setup") if "setup" in table else table
+    table = table[np.isfinite(table[[x, y]].to_numpy(float)).all(axis=1)].sort_values([x, y])
+    if table.empty:
+        return style.nothing(ax, f"no row has both {plain(x)} and {plain(y)}")
+    points = table[[x, y]].to_numpy(float)
+    for name, draw, places in ((x, ax.hlines, points[:, 1]), (y, ax.vlines, points[:, 0])):
+        if f"{name}_low" in table and f"{name}_high" in table:
+            draw(
+                places,
+                table[f"{name}_low"],
+                table[f"{name}_high"],
+                color=style.GREY,
+                linewidth=0.7,
+                alpha=0.7,
+            )
+    front = pareto_front(points)
+    ax.plot(*points[front].T, "o-", color=style.BLUE, drawstyle="steps-post", zorder=3, label="Pareto front")
+    if not front.all():
+        ax.plot(*points[~front].T, "s", color=style.ORANGE, markersize=5, zorder=3, label="dominated")
+    ax.margins(x=0.15, y=0.2)
+    named = front if len(table) > MAX_LABELS else np.ones(len(table), bool)
+    _name_points(
+        ax, [plain(name, 60) for name in table.index[named]][:MAX_LABELS], points[named][:MAX_LABELS]
+    )
+    ax.grid(color=style.PALE)
+    style.legend(ax)
+    return ax
+
+
+def _name_points(ax: Axes, names: list[str], points: np.ndarray) -> None:
+    """Each name goes on the nearest line above or below its point that is still free."""
+    ax.autoscale_view()
+    taken: list[tuple[float, float, float]] = []  # left, right and height, in points
+    scale, line = 72 / ax.figure.dpi, style.SMALL + 3
+    for name, point in zip(names, points, strict=True):
+        (across, up), width = ax.transData.transform(point) * scale, 0.58 * style.SMALL * len(name)
+        left = across + 5 if across + 5 + width < ax.bbox.x1 * scale else across - 5 - width
+        for shift in (sign * (7 + step * line) for step in range(MAX_LABELS) for sign in (1, -1)):
+            if not any(a < left + width and left < b and abs(up + shift - at) < line for a, b, at in taken):
+                break
+        taken.append((left, left + width, up + shift))
+        side = 1 if left > across else -1
+        thread = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.5, "relpos": (side < 0, 0.5)}
+        ax.annotate(
+            name, point, (5 * side, shift), textcoords="offset points", size=style.SMALL, va="center",
+            ha="left" if side > 0 else "right", arrowprops=thread if abs(shift) > 7 else None,
+        )  # fmt: skip
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,0 +1,183 @@
+"""The token timeline: what ran when, from the user's audio to the player."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from toolkit import events as ev
+from toolkit.analysis.latency import speech_end
+from toolkit.analysis.playback import Attempt, attempts_by_turn, only
+from toolkit.analysis.plots import style
+from toolkit.analysis.plots.style import Source, bars, plain
+from toolkit.analysis.records import Outline, outline
+from toolkit.errors import require
+from toolkit.events import Event
+
+LANES = ("user audio", "transcripts", "prefill", "tokens", "audio chunks", "playback")
+USER, TRANSCRIPTS, PREFILL, TOKENS, CHUNKS, PLAYBACK = 0.0, 1.1, 2.3, 3.0, 4.4, 5.1  # from the top
+BAR = 0.42
+ENVELOPE_STEP = 0.02  # seconds
+LABELLED_SECONDS = 30  # a wider view has no room for words
+_WORK = {  # an event's lane and colour
+    "step": (TRANSCRIPTS, style.SKY),
+    "transcript": (TRANSCRIPTS, style.SKY),
+    "cache": (PREFILL, style.ORANGE),
+    "verdict": (PREFILL, style.ORANGE),
+    "token": (TOKENS, style.GREEN),
+    "frames": (CHUNKS, style.PINK),
+    "outline": (CHUNKS, style.BLUE),
+}
+
+
+def timeline(
+    trace: Source, turn: int | None = None, span: tuple[float, float] | None = None, ax: Axes | None = None
+) -> Axes:
+    """One turn, or all of them. A box is as long as its compute.
+
+    `span` is the range of seconds to show. They count from the end of speech if there is one turn, and
+    otherwise from the start.
+    """
+    events = [event for event in style.events_of(trace) if turn in (None, event.turn)]
+    require(events or turn is None, f"the trace has no turn {turn}")
+    require(not span or span[0] < span[1], f"span must run from earlier to later, not {span}")
+    turns = attempts_by_turn(events)
+    ends = [end for attempts in turns.values() if (end := speech_end(attempts[-1])) is not None]
+    ax = style.prepare(ax, 4.2, "seconds from the end of speech" if len(ends) == 1 else "seconds")
+    if not events:
+        return style.nothing(ax, "no events")
+    origin = ends[0] if len(ends) == 1 else events[0].time
+    attempts = [attempt for attempts in turns.values() for attempt in attempts]
+    heard = _user_audio(ax, events, origin)
+    last = max([events[-1].time, *(attempt.chunks[-1].end for attempt in attempts if attempt.chunks)])
+    start, stop = span or (min(heard, events[0].time - origin) - 0.05, last - origin + 0.05)
+    ax.set(xlim=(min(start, stop - 0.01), stop), ylim=(PLAYBACK + 0.45, USER - 0.85))
+    ax.set_yticks([USER, TRANSCRIPTS, PREFILL, TOKENS, CHUNKS, PLAYBACK], LANES)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="x", color=style.PALE)
+    close = stop - start <= LABELLED_SECONDS
+    _work(ax, attempts, origin, close)
+    _playback(ax, attempts, origin, close)
+    if close:
+        _transcripts(ax, events, origin)
+        _words(ax, attempts, origin)
+    _legend(ax, attempts)
+    return ax
+
+
+def _user_audio(ax: Axes, events: Sequence[Event], origin: float) -> float:
+    """Draw the level, and return its start. Audio that came in a burst is spread back over its length."""
+    spans, peaks, limit, turn = [], [], np.inf, None
+    for event in reversed(events):
+        if isinstance(event, ev.UserAudio) or (isinstance(event, Outline) and event.side == "user"):
+            limit, turn = min(limit, event.time) if event.turn == turn else event.time, event.turn
+            for piece in reversed(_envelope(event)):
+                spans.append((limit - piece.seconds - origin, limit - origin))
+                peaks.append(piece.peak)
+                limit -= piece.seconds
+    bars(ax, spans, USER, 0.8 * np.array(peaks) / max([0.01, *peaks]), "#555555")
+    return float(min((start for start, _ in spans), default=np.inf))
+
+
+def _envelope(event: ev.UserAudio | Outline) -> list[Outline]:
+    if isinstance(event, Outline):
+        return [event]
+    if (pieces := min(1000, int(len(event.samples) / (ENVELOPE_STEP * event.rate)))) < 2:
+        return [outline(event)]
+    return [outline(replace(event, samples=piece)) for piece in np.array_split(event.samples, pieces)]
+
+
+def _work(ax: Axes, attempts: Sequence[Attempt], origin: float, close: bool) -> None:
+    groups: dict[tuple[float, str], list[tuple[float, float]]] = {}
+    for attempt in attempts:
+        wasted = {id(event) for event in attempt.reply} if attempt.retracted else set()
+        for event in attempt.events:
+            place = _WORK.get(getattr(event, "kind", "step"))
+            if place and getattr(event, "side", "reply") == "reply":
+                key = place[0], style.GREY if id(event) in wasted else place[1]
+                groups.setdefault(key, []).append((event.time - event.duration - origin, event.time - origin))
+    for (lane, colour), spans in groups.items():
+        _boxes(ax, spans, lane, colour, close)
+
+
+def _boxes(ax: Axes, spans: Sequence[tuple[float, float]], lane: float, colour: str, close: bool) -> None:
+    """White lines part the boxes that are wide enough to keep some colour."""
+    least = float(np.ptp(ax.get_xlim())) / 350
+    bars(ax, spans, lane, BAR, colour)
+    if close:
+        joins = [stop for start, stop in spans if stop - start > least]
+        ax.vlines(joins, lane - BAR / 2 - 0.02, lane + BAR / 2 + 0.02, color="white", linewidth=0.6)
+
+
+def _playback(ax: Axes, attempts: Sequence[Attempt], origin: float, close: bool) -> None:
+    played = [(chunk.start - origin, chunk.end - origin) for a in attempts for chunk in a.chunks]
+    _boxes(ax, played, PLAYBACK, style.BLUE, close)
+    gaps = [(empty - origin, stop - origin) for attempt in attempts for empty, stop in attempt.underruns]
+    bars(ax, gaps, PLAYBACK, BAR / 2, style.RED)
+    left, right = ax.get_xlim()
+    for attempt in attempts if close else ():
+        start, onset = speech_end(attempt), attempt.onset
+        if (
+            start is not None
+            and onset is not None
+            and not attempt.retracted
+            and left < onset - origin < right
+        ):
+            ax.axvspan(start - origin, onset - origin, color=style.YELLOW, alpha=0.25, linewidth=0, zorder=0)
+            label = f"{1000 * (onset - start):.0f} ms"
+            ax.text(
+                (start + onset) / 2 - origin,
+                USER - 0.6,
+                label,
+                ha="center",
+                va="center",
+                weight="bold",
+                size=9,
+            )
+
+
+def _transcripts(ax: Axes, events: Sequence[Event], origin: float) -> None:
+    """The newest words of each partial transcript above its lane, and each final one below."""
+    (left, right), letter = ax.get_xlim(), _seconds_per_point(ax) * 0.58 * style.SMALL
+    free = {False: left, True: left}
+    for event in only(ev.Transcript, events):
+        at, final = event.time - origin, event.final
+        words = f"“{event.text}”" if final else " ".join(event.text.split()[-2:])
+        room = int((at - free[final]) / letter)
+        if event.text and at <= right and room >= min(len(words), 12):
+            y, weight = (TRANSCRIPTS + 0.55, "bold") if final else (TRANSCRIPTS - 0.4, "normal")
+            ax.text(
+                at, y, plain(words, min(room, 90)), size=style.SMALL, weight=weight, ha="right", va="center"
+            )
+            free[final] = at + 2 * letter
+
+
+def _words(ax: Axes, attempts: Sequence[Attempt], origin: float) -> None:
+    """Each token's text below it, nudged aside where they crowd. Dots stand for those that find no room."""
+    left, right = ax.get_xlim()
+    gap, free, crowded = _seconds_per_point(ax) * (style.SMALL - 0.5), left, False
+    for event in only(ev.Text, (e for attempt in attempts if not attempt.retracted for e in attempt.events)):
+        at = event.time - origin - gap / 2
+        if not (left <= at <= right and event.text.strip()) or (crowded and at < free):
+            continue
+        crowded, at, y = free - at > 5 * gap, max(at, free), TOKENS + BAR / 2 + 0.06
+        text = "…" if crowded else plain(event.text, 10)
+        ax.text(at, y, text, size=style.SMALL - 1, rotation=-90, ha="center", va="top", clip_on=True)
+        free = at + gap
+
+
+def _seconds_per_point(ax: Axes) -> float:
+    return float(np.ptp(ax.get_xlim()) / (ax.bbox.width * 72 / ax.figure.dpi))
+
+
+def _legend(ax: Axes, attempts: Sequence[Attempt]) -> None:
+    keys = {"voice frames": style.PINK, "decoded audio": style.BLUE, "response latency": "#FBF8CF"}
+    if any(attempt.retracted for attempt in attempts):
+        keys["thrown away"] = style.GREY
+    if any(attempt.underruns for attempt in attempts):
+        keys["underrun"] = style.RED
+    style.legend(ax, [Patch(color=colour, label=name) for name, colour in keys.items()])

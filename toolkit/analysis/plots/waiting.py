@@ -1,0 +1,103 @@
+"""Where a listener waits: before a reply, and inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from toolkit.analysis.latency import STAGES, turn_figures
+from toolkit.analysis.playback import attempts_by_turn
+from toolkit.analysis.plots import style
+from toolkit.analysis.plots.style import Source, plain
+from toolkit.errors import require
+
+Stages: TypeAlias = Mapping[str, float]
+
+STAGE_COLOURS = (
+    style.GREY,
+    style.SKY,
+    style.ORANGE,
+    style.GREEN,
+    style.PINK,
+    style.BLUE,
+    style.YELLOW,
+    "#444444",
+)
+
+
+def waterfall(
+    traces: Source | Mapping[str, Source | Stages], turn: int | None = None, ax: Axes | None = None
+) -> Axes:
+    """Response latency by stage: of one turn, or the mean of all that were audible.
+
+    Several traces, or several sets of ms by stage, are given by name and get a stacked row each.
+    """
+    named = traces if isinstance(traces, Mapping) else {"": traces}
+    rows = {name: _mean_stages(trace, turn) for name, trace in named.items()}
+    rows = {name: stages for name, stages in rows.items() if stages}
+    ax = style.prepare(ax, 2.8 if len(named) == 1 else 1.2 + 0.45 * len(rows), "ms from the end of speech")
+    if not rows:
+        return style.nothing(ax, "no reply with a measured latency")
+    table = np.array([[stages.get(stage, 0.0) for stage in STAGES] for stages in rows.values()])
+    starts, totals = np.cumsum(table, axis=1) - table, table.sum(axis=1)
+    for column, (stage, colour) in enumerate(zip(STAGES, STAGE_COLOURS, strict=True)):
+        widths = table[:, column]
+        if len(named) == 1:
+            drawn = ax.barh(column, widths, left=starts[:, column], color=colour, height=0.7)
+            ax.bar_label(drawn, fmt="%.0f", padding=3, size=style.SMALL)
+        elif widths.any():
+            ax.barh(range(len(rows)), widths, left=starts[:, column], color=colour, height=0.65, label=stage)
+    if len(named) == 1:
+        ax.set_yticks(range(len(STAGES) + 1), [*STAGES, "total"])
+        total = ax.barh(len(STAGES), totals, color=style.INK, height=0.7)
+    else:
+        ax.set_yticks(range(len(rows)), [plain(name, 45) for name in rows])
+        total = ax.barh(range(len(rows)), totals, color="none")
+        style.legend(ax)
+    ax.bar_label(total, fmt="%.0f ms", padding=3, size=style.SMALL, weight="bold")
+    ax.set_xlim(0, 1.1 * max(totals.max(), 1))
+    ax.yaxis.set_inverted(True)
+    ax.grid(axis="x", color=style.PALE)
+    return ax
+
+
+def playback_buffer(trace: Source, turn: int | None = None, ax: Axes | None = None) -> Axes:
+    """The seconds of audio that wait at the player. Where that is 0 inside a reply, it stutters."""
+    events = [event for event in style.events_of(trace) if turn in (None, event.turn)]
+    require(events or turn is None, f"the trace has no turn {turn}")
+    attempts = [attempt for turn in attempts_by_turn(events).values() for attempt in turn if attempt.chunks]
+    ax = style.prepare(ax, 2.4, "seconds from the first audio", "seconds queued")
+    if not attempts:
+        return style.nothing(ax, "no audio was played")
+    origin = attempts[0].chunks[0].ready
+    points: list[tuple[float, float]] = []
+    for attempt in attempts:
+        for chunk, following in zip(attempt.chunks, [*attempt.chunks[1:], None], strict=True):
+            points += [(chunk.ready, chunk.start - chunk.ready), (chunk.ready, chunk.end - chunk.ready)]
+            if following is None or following.ready > chunk.end:
+                points.append((chunk.end, 0))
+        points.append((np.nan, np.nan))
+    times, queued = np.array(points).T
+    ax.plot(times - origin, queued, color=style.BLUE, linewidth=1.2)
+    ax.fill_between(times - origin, queued, color=style.BLUE, alpha=0.15, linewidth=0)
+    if len(gaps := np.array([gap for attempt in attempts for gap in attempt.underruns]) - origin):
+        top = float(np.nanmax(queued))
+        style.bars(ax, gaps, top / 2, top, "#F2CFB3")
+        label = f"{len(gaps)} underruns, {1000 * np.diff(gaps).sum():.0f} ms"
+        ax.plot(gaps[:, 0], np.zeros(len(gaps)), "x", color=style.RED, clip_on=False, label=label)
+        style.legend(ax)
+    ax.set_ylim(bottom=0)
+    ax.grid(axis="y", color=style.PALE)
+    return ax
+
+
+def _mean_stages(trace: Source | Stages, turn: int | None) -> Stages:
+    if isinstance(trace, Mapping):
+        return trace
+    figures = [f for f in turn_figures(style.events_of(trace)) if turn in (None, f.turn)]
+    require(figures or turn is None, f"the trace has no turn {turn}")
+    heard = [figure.stages for figure in figures if figure.stages]
+    return {stage: float(np.mean([stages[stage] for stages in heard])) for stage in STAGES} if heard else {}
