@@ -183,6 +183,19 @@ def test_typing_is_answered_at_once_and_interrupts():
         call.conversation.say("  ")
 
 
+def test_a_message_sent_right_after_another_loses_neither():
+    call = Call()
+    call.get(call.conversation.say("One") + call.conversation.say("Two"))
+    call.work()
+    assert texts(call.session) == ["One", "", "Two", "Red. Green. Blue."]
+
+
+def test_little_is_sent_ahead_while_the_pause_may_be_a_hesitation():
+    call = Call(fake_engine("word " * 6)).send(tone(1), silence(0.5))
+    assert 0 < len(call.played) / RATE - call.now <= 1.2 and not call.events("end")
+    assert call.send(silence(0.6)).events("end")
+
+
 def test_a_client_that_stops_sending_is_still_answered():
     call = Call().send(tone(1))
     call.clock.now += call.conversation.due()

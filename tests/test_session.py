@@ -162,6 +162,13 @@ def test_the_oldest_turns_are_evicted_and_replies_go_on(tiny):
     assert_cache_is_a_fresh_pass(session, fresh)
 
 
+def test_a_turn_that_fills_most_of_the_context_is_still_remembered(tiny):
+    session = StreamingSession(tiny[0], Settings(max_context=128, max_new_tokens=4))
+    for word in ("first", "second"):
+        list(session.generate(f"{word} " * 60))
+        assert len(session.history) == 2 and session.history[0].text.startswith(word)
+
+
 def test_a_turn_too_long_for_the_context_is_refused_and_costs_no_history(tiny):
     session = StreamingSession(tiny[0], Settings(max_context=128, max_new_tokens=4))
     list(session.generate("Hello"))

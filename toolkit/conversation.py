@@ -20,6 +20,8 @@ from toolkit.turn_taking import TurnTaking
 
 STALL = 1.5  # seconds without any audio that count as silence
 LONG_STEP = 0.15  # seconds; a prepared reply is not worked on this close to its release
+SHORT_LEAD = 0.7  # seconds of audio made ahead while the pause may still prove a hesitation
+STIRRING_GRACE = 0.1  # seconds more to wait when the user seems about to go on
 BACKGROUND = 1.0  # seconds that prefilling can wait
 POLL = 0.02  # seconds between looks at a remote duplex model
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ class _Reply:
     held: list[Event] | None = field(default_factory=list)  # None once it is released
     finished: float | None = 0.0  # the verdict
     judged: bool = False
+    transcribed: bool = False
     player: Player = field(default_factory=Player)
 
     @property
@@ -84,7 +87,7 @@ class Conversation:
             return 0.0
         times = []
         if reply and reply.held is None:
-            times.append(reply.player.until - self.options.lead if reply.steps else reply.player.ends)
+            times.append(reply.player.until - self._lead(reply) if reply.steps else reply.player.ends)
         elif self._microphone and self._awaits_silence():
             times.append(self._microphone.arrived + STALL)
         if not self._microphone and self.session.engine.remote:
@@ -92,7 +95,7 @@ class Conversation:
         return max(0.0, min(times) - now) if times else None
 
     def deadline(self) -> float:
-        """The clock time by which the next step is needed. Among conversations, the earliest should go first."""
+        """The clock time by which the next step is needed. Of several, the earliest should go first."""
         now, reply = self._clock(), self._reply
         if not self._microphone:
             return now
@@ -108,15 +111,12 @@ class Conversation:
         self._retire(now)
         if microphone and self._awaits_silence() and now >= microphone.arrived + STALL:
             return self.hear(np.zeros(int(STALL * microphone.rate), np.float32), microphone.rate)
-        try:
-            if self._reply and self._can_generate(now):
-                self._generate(self._reply)
-            elif not (self._reply or self.session.listening):
-                self._change(self.session.begin_turn)
-            elif self._can_prefill() or not microphone:
-                self._prefill()
-        except Exception as error:
-            self._fail(error)
+        if self._reply and self._can_generate(now):
+            self._generate(self._reply)
+        elif not (self._reply or self.session.listening):
+            self._change(self.session.begin_turn)
+        elif self._can_prefill() or not microphone:
+            self._prefill()
         return self._drain()
 
     def played(self, samples: int) -> None:
@@ -216,7 +216,10 @@ class Conversation:
 
     def _generate(self, reply: _Reply) -> None:
         assert reply.steps is not None
-        event = next(reply.steps)
+        try:
+            event = next(reply.steps, None) or self._end("cancelled")  # none is left after a Ctrl-C
+        except Exception as error:
+            event = self._end("invalid", _logged(error))
         if isinstance(event, ev.Verdict):
             reply.finished, reply.judged = event.finished, True
         elif isinstance(event, ev.Token | ev.Text | ev.Frames) and not reply.judged:
@@ -224,6 +227,7 @@ class Conversation:
         elif isinstance(event, ev.End):
             reply.steps = None
         is_final = isinstance(event, ev.Transcript) and event.final
+        reply.transcribed |= is_final
         if reply.held is not None and (is_final or isinstance(event, ev.Text | ev.Audio | ev.End)):
             reply.held.append(event)
         else:
@@ -235,7 +239,8 @@ class Conversation:
             return
         first = ev.Text if self.session.settings.mode == "text" else ev.Audio
         ready = not reply.steps or any(isinstance(event, first) for event in reply.held)
-        if self._patience_left(reply, reply.finished if ready else 0.0) <= 0:
+        grace = STIRRING_GRACE if self._microphone.stirring else 0.0
+        if self._patience_left(reply, reply.finished if ready else 0.0) + grace <= 0:
             self._release(reply)
 
     def _patience_left(self, reply: _Reply, finished: float | None) -> float:
@@ -274,15 +279,20 @@ class Conversation:
         elif (reply := self._reply) and reply.held is not None:
             self._take_back()
         elif reply:
+            while reply.steps and not reply.transcribed:  # so that the user's own words are not lost
+                self._generate(reply)
             self._reply, self._background, self._stale = None, None, True
-            self._silence(reply, self.session.interrupt(reply.player.played(self._clock())))
+            played = reply.player.played(self._clock())
+            self._silence(
+                reply, self.session.interrupt(played) or [self.session.emit(ev.Interrupt(played, "", ""))]
+            )
 
     def _silence(self, reply: _Reply, events: list[Event]) -> None:
         if self._microphone:
             self._microphone.echo.stop()
         self._out += events
         if reply.steps:
-            self._out.append(ev.End("cancelled", time=self._clock(), turn=self.session.turn))
+            self._out.append(self._end("cancelled"))
 
     def _retire(self, now: float) -> None:
         if (reply := self._reply) and reply.held is None and not reply.steps and now >= reply.player.ends:
@@ -293,9 +303,13 @@ class Conversation:
         if not (reply and reply.steps):
             return False
         if reply.held is None:
-            return now >= reply.player.until - self.options.lead
+            return now >= reply.player.until - self._lead(reply)
         ahead = reply.held_seconds
-        return not ahead or (ahead < 1 and self._patience_left(reply, reply.finished) > LONG_STEP)
+        return not ahead or (ahead < SHORT_LEAD and self._patience_left(reply, reply.finished) > LONG_STEP)
+
+    def _lead(self, reply: _Reply) -> float:
+        may_resume = self._patience_left(reply, 0.0) > 0
+        return min(SHORT_LEAD, self.options.lead) if may_resume else self.options.lead
 
     def _can_prefill(self) -> bool:
         busy = self._reply and (self._reply.steps or self._reply.held is not None)
@@ -308,22 +322,19 @@ class Conversation:
     def _prefill(self) -> None:
         if self._background is None:
             self._background, self._stale = self.session.prefill(), False
-        if event := next(self._background, None):
-            self._out.append(event)
-        else:
+        try:
+            self._out.append(next(self._background))
+        except StopIteration:
             self._background = None
+        except Exception as error:
+            if not self._microphone:
+                raise  # a duplex model has no next turn to recover in
+            self._background, self._stale = None, False
+            self._out.append(self.session.emit(ev.Notice(f"prefilling failed: {_logged(error)}")))
 
-    def _fail(self, error: Exception) -> None:
-        log.error("A turn failed: %s", error, exc_info=not isinstance(error, ToolkitError))
-        end = ev.End("invalid", str(error), time=self._clock(), turn=self.session.turn)
-        self._background, self._stale = None, False
-        if (reply := self._reply) and reply.steps:
-            reply.steps = None
-            (self._out if reply.held is None else reply.held).append(end)
-        elif self._microphone:
-            self._out.append(self.session.emit(ev.Notice(f"prefilling failed: {error}")))
-        else:
-            raise error  # a duplex model has no next turn to recover in
+    def _end(self, reason: ev.Reason, detail: str = "") -> ev.End:
+        """For the user. The session has already told its observers."""
+        return ev.End(reason, detail, time=self._clock(), turn=self.session.turn)
 
     def _feed(self, samples: ev.Samples) -> None:
         assert self._microphone is not None
@@ -337,3 +348,8 @@ class Conversation:
     def _drain(self) -> list[Event]:
         out, self._out = self._out, []
         return out
+
+
+def _logged(error: Exception) -> str:
+    log.error("A turn failed: %s", error, exc_info=not isinstance(error, ToolkitError))
+    return str(error)

@@ -15,6 +15,7 @@ from toolkit.streams.audio import Resampler, check_rate, to_mono
 from toolkit.streams.echo import EchoFilter
 
 KEPT = 4.0  # seconds of frames that nobody has taken
+STIRRING = 0.1  # a probability that often comes a frame before speech, and seldom after its end
 CLICK_GAP = 0.2  # seconds of silence after which a sound too short to be speech is forgotten
 
 
@@ -25,6 +26,7 @@ class Microphone:
         self._detector, self.rate, self._hop = detector, detector.rate, detector.hop
         self.activity, self.echo = Activity(self.rate, self._hop), EchoFilter(self.rate)
         self.arrived = 0.0  # the clock time of the newest sample
+        self.stirring = False  # speech may be about to begin
         self._resampler: tuple[int, Resampler] | None = None
         self._rest: Samples = np.zeros(0, np.float32)
         self._frames: deque[Samples] = deque(maxlen=round(KEPT * self.rate / self._hop))
@@ -42,6 +44,7 @@ class Microphone:
             (probability,) = self._detector.push(frame)
             frame, speech = self.echo.push(frame, probability >= OFFSET)
             self._frames.append(frame)
+            self.stirring = probability > STIRRING
             self.activity.push(probability if speech else 0.0)
             if not self.activity.spoke and self.activity.silence >= CLICK_GAP:
                 self.activity.forget()

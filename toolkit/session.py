@@ -273,8 +273,7 @@ class StreamingSession:
                     raise
             raise
         self._commit()
-        yield from self._settle()
-        yield self.emit(end)
+        yield from [*self._settle(), self.emit(end)]
 
     def _run(self, events: Iterable[Event]) -> Iterator[Event]:
         """The dialogue's events with their audio added: stamped, observed, and filtered by the mode."""

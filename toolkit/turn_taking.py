@@ -21,7 +21,7 @@ class TurnTaking:
     push_to_talk: bool = False  # turns are marked by `start_turn` and `end_turn` alone
     pre_roll: float = 0.5  # audio kept from before speech was detected
     lead: float = 4.0  # how far synthesis may run ahead of the player
-    max_turn: float = 180.0  # a turn this long is answered without waiting for a pause
+    max_turn: float = 180.0  # a turn this long is closed without waiting for a pause
 
     def __post_init__(self) -> None:
         require(

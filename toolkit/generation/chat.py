@@ -122,7 +122,9 @@ def make_room(chat: Chat, size: Callable[[Chat], int], answering: bool) -> Gener
             alone < limit,
             f"this turn needs {alone:,} tokens with the system prompt; max_context is {limit:,}",
         )
-    turns = bisect_left(range(turns), True, key=lambda n: size(without(n)) <= limit // 2)
-    if turns:
-        yield Forgotten(2 * turns, "the context is full")
-    return without(turns)
+    dropped = bisect_left(range(turns), True, key=lambda n: size(without(n)) <= limit // 2)
+    if turns and dropped == turns and size(without(turns - 1)) + spare * answering <= limit:
+        dropped -= 1  # the last turn stays if it can
+    if dropped:
+        yield Forgotten(2 * dropped, "the context is full")
+    return without(dropped)

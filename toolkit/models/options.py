@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ctypes.util import find_library
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,7 +23,7 @@ class EngineOptions:
     url: str | None = None  # the WebSocket of a remote family
     token_log: str | None = None  # a folder for Moshi's text and audio tokens
     llm_url: str | None = None  # an OpenAI-compatible endpoint, in place of a local chat model
-    backend: Literal["auto", "int8", "torch"] = "auto"  # auto: torch on a GPU or with a dtype, else int8
+    backend: Literal["auto", "int8", "torch"] = "auto"  # see `uses_torch`
     device: str = "auto"
     dtype: str = "auto"
     trust_remote_code: bool = False
@@ -41,11 +42,13 @@ class EngineOptions:
         )
 
     def uses_torch(self) -> bool:
-        """Whether the cascade's models run in torch, as they do on a GPU."""
+        """Whether the cascade's models run in torch: on a CUDA GPU, or if a device or dtype asks for it."""
         if self.backend != "auto":
             return self.backend == "torch"
-        if self.dtype != "auto":
+        if self.dtype != "auto" or self.device not in ("auto", "cpu"):
             return True
-        from toolkit.models.devices import place
+        if self.device == "cpu" or not (find_library("cuda") or find_library("nvcuda")):
+            return False  # known without importing torch, which takes seconds
+        import torch
 
-        return place(self.device)[0].type != "cpu"
+        return torch.cuda.is_available()

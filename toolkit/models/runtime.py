@@ -1,4 +1,4 @@
-"""ONNX Runtime, with its telemetry off and one pool of threads for every model."""
+"""ONNX Runtime, with its telemetry off and one pool of threads and memory for every model."""
 
 from __future__ import annotations
 
@@ -32,12 +32,17 @@ def onnxruntime() -> Any:
 
     onnxruntime.disable_telemetry_events()
     onnxruntime.set_global_thread_pool_sizes(thread_budget(), 1)
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    onnxruntime.create_and_register_allocator(memory, None)  # else each graph keeps its own peak
     return onnxruntime
 
 
 def open_graph(path: Path) -> Any:
     options = onnxruntime().SessionOptions()
     options.use_per_session_threads = False
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 3
     return onnxruntime().InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 

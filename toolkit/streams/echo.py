@@ -14,10 +14,11 @@ LONGEST_DELAY = 10_240
 EARLY = 1024  # where the reply lies on the microphone's timeline is an estimate
 TAPS = 16  # of the filter that models the direct path
 SPECTRUM = 512
-PEAK_SIGMAS = 7.0  # a correlation peak this far above the rest is an echo
-MARGIN = 10.0  # the room may add up to this much power to the direct path's
+FFT = 20_480
+LEAST_MATCH = 0.05  # the share of the window's power that the direct path explains, if there is an echo
+MARGIN = 15.0  # the room may add up to this much power to the direct path's
 DECAY = 0.7  # of reverberant power, for each half spectrum
-OWN_SHARE = 0.4  # of a frame's power that must be unexplained for it to be the user's
+OWN_SHARE = 0.45  # of a frame's power that must be unexplained for it to be the user's
 
 
 class EchoFilter:
@@ -60,11 +61,14 @@ class EchoFilter:
         if not reply.any():
             return None
         reply = np.pad(reply, (0, self._past + EARLY - len(reply)))
-        size = 3 * 8192
-        cross = np.fft.rfft(reply, size) * np.fft.rfft(self._microphone, size).conj()
-        match = np.abs(np.fft.irfft(cross / (np.abs(cross) ** 0.9 + 1e-12), size))  # whitened: a sharp peak
-        offset = int(match[TAPS : len(reply) - WINDOW - TAPS].argmax()) + TAPS
-        if match[offset] <= PEAK_SIGMAS * np.sqrt(np.square(match[: len(reply) - WINDOW]).mean()):
+        # Differences flatten the spectrum of speech, which sharpens the peak.
+        heard, played = np.diff(self._microphone).astype(np.float64), np.diff(reply).astype(np.float64)
+        products = np.fft.irfft(np.fft.rfft(played, FFT) * np.fft.rfft(heard, FFT).conj())
+        energy = np.cumsum(np.square(played))
+        energy = energy[len(heard) :] - energy[: -len(heard)]
+        match = np.square(products[1 : len(energy) + 1]) / (energy * np.square(heard).sum() + 1e-12)
+        offset = int(match[TAPS:-TAPS].argmax()) + TAPS
+        if match[offset] < LEAST_MATCH:
             return None
         taps = sliding_window_view(reply[offset - TAPS // 2 :].astype(np.float64), WINDOW)[:TAPS]
         gram = np.einsum("it,jt->ij", taps, taps)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from transformers import AutoTokenizer
+import transformers
 
 from toolkit.errors import ModelError
 from toolkit.events import Event, Verdict
@@ -30,7 +30,10 @@ class ChatModel:
         folder = fetch(name)
         config = read_json(folder / "config.json")
         with loading(name):
-            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
+            # AutoTokenizer imports torch, so it is kept for checkpoints that need converting.
+            plain = (folder / "tokenizer.json").exists()
+            kind = transformers.TokenizersBackend if plain else transformers.AutoTokenizer
+            tokenizer = kind.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
             self.template = ChatTemplate(tokenizer)
             backend, self.cache = _backend(name, folder, options)
         self.info = {"llm": name, "llm_revision": revision(folder), "llm_backend": backend}

@@ -15,7 +15,7 @@ LEAD = 0.5  # seconds kept before speech, which is detected late
 # A segment this long ends at a pause this long, in seconds. Short segments keep the last pass short.
 CUTS = ((0.0, 2.0), (10.0, 0.25), (15.0, 0.03))
 LONGEST = 24.0  # seconds; then it is cut at the quietest of its recent frames
-RECENT = 128  # frames
+RECENT, LAST = 128, 8  # frames; the last are left to start the next segment
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class Segmenter:
                 self._drop(segment.end)
             activity.forget()
         elif length >= LONGEST:
-            recent = list(self._frames)[-RECENT:]
-            after = int(np.argmin([np.abs(frame).max() for frame in reversed(recent)]))
+            recent = list(self._frames)[-RECENT:-LAST]
+            after = LAST + int(np.argmin([np.abs(frame).max() for frame in reversed(recent)]))
             self.closed.append(self._until(activity.position - after * self._hop))
             self._drop(self.closed[-1].end)
 
