@@ -5,9 +5,11 @@ from toolkit.errors import InputError
 
 GRID = {"min_patience": [0.1, 0.25], "draft": [True, False], "language": ["no"], "chunk_frames": [None, 8]}
 FILES = {
-    "a.toml": 'min_patience = [0.1, 0.25]\ndraft = [true, false]\nlanguage = "no"\nchunk_frames = ["none", 8]',
+    "a.toml": 'min_patience = [0.1, 0.25]\ndraft = [true, false]\nlanguage = "no"\n'
+    'chunk_frames = ["none", 8]',
     "a.yaml": "Min Patience: [0.1, '0,25']\ndraft:\n  - yes\n  - off\nlanguage: no\nchunk-frames: [null, 8]",
-    "a.JSON": '{"minPatience": [0.1, 0.25], "draft": [1, "False"], "language": "no", "chunk_frames": [null, 8.0]}',
+    "a.JSON": '{"minPatience": [0.1, 0.25], "draft": [1, "False"], "language": "no", '
+    '"chunk_frames": [null, 8.0]}',
 }
 
 

@@ -1,4 +1,5 @@
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,7 @@ def test_bench_prints_latency_beside_premature_starts_and_missed_turns(run):
     Path("8.wav").write_bytes(b"")
     status, out, err = run("bench . --min-patience 0.5 --out rows.jsonl --csv rows.csv", engine=fake_engine())
     assert status == 0 and "8.wav" in err and "6 of 6 plays" in err and "Failed: 1" in out
-    assert [line.split()[0] for line in out.splitlines()[3:6]] == ["latency_ms", "premature", "missed"]
+    assert [line.split()[0] for line in out.splitlines()[2:5]] == ["latency_ms", "premature", "missed"]
     assert len(Path("rows.csv").read_text().splitlines()) == 7
     report = json.loads(run("bench . --min-patience 0.5 --out rows.jsonl --json")[1])
     assert report["summary"][0]["value"] == pytest.approx(540, abs=45) and len(report["errors"]) == 1
@@ -90,6 +91,14 @@ def test_the_address_after_ray_is_optional(run, monkeypatch, line, cluster):
 def test_bad_input_gets_one_line_before_any_model_loads(run, line, cause):
     status, out, err = run(line)
     assert (status, out) == (2, "") and cause in err and err.count("\n") == 1
+
+
+def test_a_cluster_that_is_not_there_is_refused_at_once(run):
+    pytest.importorskip("ray")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        status, _, err = run(f"sweep . --vary seed=1 --ray 127.0.0.1:{closed.getsockname()[1]}")
+    assert status == 2 and err.startswith("error: Cannot use Ray at 127.0.0.1") and err.count("\n") == 1
 
 
 def test_a_run_in_which_nothing_works_is_an_error(run):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import socket
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -22,6 +24,7 @@ from toolkit.models.hub import first_line
 ATTEMPTS = 3  # workers that may die on one job, or in a row while starting
 OBJECT_STORE_BYTES = 2**29
 PATIENCE = 60.0  # seconds before saying that the cluster is busy
+CONNECT_TIMEOUT = 10.0  # seconds
 ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: one machine, on 127.0.0.1
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -161,6 +164,7 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
     try:
         try:
             if cluster.address:
+                _check_reachable(cluster.address)
                 ray.init(cluster.address, **quiet)
             else:
                 _start_local(ray, quiet)
@@ -171,6 +175,13 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would keep trying a wrong address for many minutes."""
+    place = urlsplit(address if "://" in address else f"//{address}")
+    if place.hostname and place.port:
+        socket.create_connection((place.hostname, place.port), CONNECT_TIMEOUT).close()
 
 
 def _start_local(ray: Any, quiet: dict[str, Any]) -> None:

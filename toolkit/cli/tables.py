@@ -22,6 +22,7 @@ from toolkit.analysis.sweep import Progress
 from toolkit.errors import require
 from toolkit.streams.output import check_writable, one_line
 
+NAME_WIDTH = 21
 PIPE_WIDTH = 240  # characters; a file has no edge to wrap at
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,8 @@ def progress_bar() -> Iterator[Progress]:
 
     def report(done: int, total: int) -> None:
         if sys.stderr.isatty():
-            bar.start()
             bar.update(task, completed=done, total=total, refresh=True)
+            bar.start()
         elif done and 10 * done // total > 10 * (done - 1) // total:
             log.info("%d of %d plays", done, total)
 
@@ -83,12 +84,12 @@ def show_sweep(results: Results, objectives: Sequence[str] | None, as_json: bool
     for row in front.to_dict("records"):
         cells = (_interval(name, row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in figures)
         table.add_row(row["setup"], *cells, "*" if row["pareto"] else "")
-    changes = _table("from", "to", *figures)
+    changes = _table("change", *figures)
     for names, rows in pairs.groupby(["first", "second"], sort=False):
         cells = (_interval(r.figure, r.value, r.low, r.high, "+") + "*" * r.clear for r in rows.itertuples())
-        changes.add_row(*names, *cells)
+        changes.add_row(" -> ".join(names), *cells)
     if len(pairs):
-        _console().print(table, "Changes on the same clips; * marks an interval that excludes 0.")
+        _console().print(table, "\nChanges on the same clips; * marks an interval that excludes 0.")
     _print(changes if len(pairs) else table, results)
 
 
@@ -111,8 +112,11 @@ def _interval(figure: str, value: float, low: float, high: float, sign: str = ""
     return shown(value) if math.isnan(low) else f"{shown(value)} [{shown(low)}, {shown(high)}]"
 
 
-def _table(*headers: str) -> Table:
-    return Table(*(Column(header, overflow="fold") for header in headers), box=SIMPLE_HEAD, pad_edge=False)
+def _table(names: str, *headers: str) -> Table:
+    """On a narrow terminal the figures wrap, and the names stay whole."""
+    columns = (Column(header, overflow="fold") for header in headers)
+    first = Column(names, overflow="fold", width=NAME_WIDTH if _console().width < 120 else None)
+    return Table(first, *columns, box=SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
 
 
 def _console() -> Console:
@@ -124,7 +128,7 @@ def _console() -> Console:
 def _print(table: Table, results: Results) -> None:
     if len(results.errors) < len(results.rows):
         _console().print(table)
-        print(f"Plays: {len(results.rows)}. Failed: {len(results.errors)}.", end=" ")
+        print(f"\nPlays: {len(results.rows)}. Failed: {len(results.errors)}.", end=" ")
         print(f"Brackets hold 95% intervals; a bootstrap needs {MIN_CLIPS} clips.")
 
 
