@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -13,34 +12,15 @@ from toolkit import events as ev
 from toolkit.errors import ToolkitError, require
 from toolkit.events import Event
 from toolkit.generation.chat import check_text
+from toolkit.live_reply import LiveReply
 from toolkit.microphone import Microphone
 from toolkit.session import StreamingSession
-from toolkit.streams.player import Player
 from toolkit.turn_taking import TurnTaking
 
 STALL = 1.5  # seconds without any audio that count as silence
-LONG_STEP = 0.15  # seconds; a prepared reply is not worked on this close to its release
-SHORT_LEAD = 0.7  # seconds of audio made ahead while the pause may still prove a hesitation
-STIRRING_GRACE = 0.1  # seconds more to wait when the user seems about to go on
 BACKGROUND = 1.0  # seconds that prefilling can wait
 POLL = 0.02  # seconds between looks at a remote duplex model
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _Reply:
-    steps: Generator[Event, None, None] | None  # None once it has ended
-    pause_start: int | None  # on the microphone's timeline; None if the user ended the turn themselves
-    began: float
-    held: list[Event] | None = field(default_factory=list)  # None once it is released
-    finished: float | None = 0.0  # the verdict
-    judged: bool = False
-    transcribed: bool = False
-    player: Player = field(default_factory=Player)
-
-    @property
-    def held_seconds(self) -> float:
-        return sum(len(e.samples) / e.rate for e in self.held or () if isinstance(e, ev.Audio))
 
 
 class Conversation:
@@ -57,7 +37,7 @@ class Conversation:
         session.eager = False
         self._microphone = None if engine.duplex or not engine.detector else Microphone(engine.detector())
         self._hearing = False  # the user is speaking, and their audio goes to the session
-        self._reply: _Reply | None = None
+        self._reply: LiveReply | None = None
         self._background: Iterator[Event] | None = None
         self._stale = True  # the session may have something to prefill
         self._out: list[Event] = []
@@ -82,13 +62,14 @@ class Conversation:
 
     def due(self) -> float | None:
         """Seconds until `step` has work: 0 for now, None for not before more input."""
-        now, reply = self._clock(), self._reply
-        if self._can_generate(now) or self._can_prefill() or not (reply or self.session.listening):
+        now, reply, times = self._clock(), self._reply, []
+        if self._can_prefill() or not (reply or self.session.listening):
             return 0.0
-        times = []
-        if reply and reply.held is None:
-            times.append(reply.player.until - self._lead(reply) if reply.steps else reply.player.ends)
-        elif self._microphone and self._awaits_silence():
+        if reply and (work := reply.work_time()) is not None:
+            times.append(work)
+        elif reply and reply.released:
+            times.append(reply.player.ends)
+        if self._microphone and self._awaits_silence():
             times.append(self._microphone.arrived + STALL)
         if not self._microphone and self.session.engine.remote:
             times.append(now + POLL)
@@ -99,11 +80,7 @@ class Conversation:
         now, reply = self._clock(), self._reply
         if not self._microphone:
             return now
-        if not (reply and reply.steps):
-            return now + BACKGROUND
-        if reply.held is not None:
-            return now + reply.held_seconds if reply.held_seconds else reply.began
-        return reply.player.until - 3 * LONG_STEP if reply.player.sent else reply.began
+        return reply.deadline(now) if reply and not reply.ended else now + BACKGROUND
 
     def step(self) -> list[Event]:
         """Do one small piece of work. If a model fails, that ends its turn and nothing more."""
@@ -111,7 +88,7 @@ class Conversation:
         self._retire(now)
         if microphone and self._awaits_silence() and now >= microphone.arrived + STALL:
             return self.hear(np.zeros(int(STALL * microphone.rate), np.float32), microphone.rate)
-        if self._reply and self._can_generate(now):
+        if self._reply and (work := self._reply.work_time()) is not None and now >= work:
             self._generate(self._reply)
         elif not (self._reply or self.session.listening):
             self._change(self.session.begin_turn)
@@ -122,7 +99,7 @@ class Conversation:
     def played(self, samples: int) -> None:
         """The client has played this many samples of the current reply."""
         require(samples >= 0, f"played samples must be 0 or more, not {samples}")
-        if self._reply and self._reply.held is None:
+        if self._reply and self._reply.released:
             self._reply.player.reported = samples
         self.session.acknowledge(samples)
 
@@ -147,7 +124,7 @@ class Conversation:
             self._feed(self._microphone.take(flush=True))
             self._out.append(self.session.emit(ev.Speech(False, self._clock())))
             self._close_turn(None)
-        elif self._reply and self._reply.held is not None:
+        elif self._reply and not self._reply.released:
             self._reply.pause_start = None
             self._release(self._reply)
         return self._drain()
@@ -171,6 +148,8 @@ class Conversation:
     def _follow(self, microphone: Microphone) -> None:
         """Act on one more frame."""
         activity, options, reply = microphone.activity, self.options, self._reply
+        if reply and reply.pause_start is not None:
+            reply.pause = (activity.position - reply.pause_start) / microphone.rate
         if self._hearing:
             self._feed(microphone.take())
             pause = 0.0 if options.speculate else options.min_patience
@@ -183,7 +162,7 @@ class Conversation:
         elif options.push_to_talk:
             activity.forget()
         elif activity.spoke and activity.start is not None:
-            if options.barge_in or not reply or reply.held is not None:
+            if options.barge_in or not reply or not reply.released:
                 self._open_turn(microphone, activity.start)
             else:
                 activity.forget()
@@ -208,50 +187,30 @@ class Conversation:
 
     def _close_turn(self, pause_start: int | None, text: str | None = None) -> None:
         self._hearing, self._background, self._stale = False, None, True
-        self._reply = _Reply(self.session.generate(text), pause_start, self._clock())
+        self._reply = LiveReply(self.session.generate(text), self.options, pause_start, self._clock())
         if self._microphone:
             self._microphone.activity.forget()
         if pause_start is None:
             self._release(self._reply)
 
-    def _generate(self, reply: _Reply) -> None:
-        assert reply.steps is not None
+    def _generate(self, reply: LiveReply) -> None:
         try:
             event = next(reply.steps, None) or self._end("cancelled")  # none is left after a Ctrl-C
         except Exception as error:
             event = self._end("invalid", _logged(error))
-        if isinstance(event, ev.Verdict):
-            reply.finished, reply.judged = event.finished, True
-        elif isinstance(event, ev.Token | ev.Text | ev.Frames) and not reply.judged:
-            reply.finished = None
-        elif isinstance(event, ev.End):
-            reply.steps = None
-        is_final = isinstance(event, ev.Transcript) and event.final
-        reply.transcribed |= is_final
-        if reply.held is not None and (is_final or isinstance(event, ev.Text | ev.Audio | ev.End)):
-            reply.held.append(event)
-        else:
+        if not reply.take(event):
             self._deliver(reply, event)
         self._consider_release(reply)
 
-    def _consider_release(self, reply: _Reply) -> None:
-        if reply.held is None or not self._microphone or self._microphone.activity.active:
-            return
-        first = ev.Text if self.session.settings.mode == "text" else ev.Audio
-        ready = not reply.steps or any(isinstance(event, first) for event in reply.held)
-        grace = STIRRING_GRACE if self._microphone.stirring else 0.0
-        if self._patience_left(reply, reply.finished if ready else 0.0) + grace <= 0:
+    def _consider_release(self, reply: LiveReply) -> None:
+        microphone, first = self._microphone, ev.Text if self.session.settings.mode == "text" else ev.Audio
+        waiting = microphone and not microphone.activity.active and not reply.released
+        if microphone and waiting and reply.is_due(first, microphone.stirring):
             self._release(reply)
 
-    def _patience_left(self, reply: _Reply, finished: float | None) -> float:
-        if reply.pause_start is None or not self._microphone:
-            return 0.0
-        waited = (self._microphone.activity.position - reply.pause_start) / self._microphone.rate
-        return self.options.patience(finished) - waited
-
-    def _release(self, reply: _Reply) -> None:
-        held, reply.held = reply.held or [], None
-        if reply.pause_start is not None and not reply.steps and not self.session.answered:
+    def _release(self, reply: LiveReply) -> None:
+        held = reply.release()
+        if reply.pause_start is not None and reply.ended and not self.session.answered:
             self._reply = None  # it was only a noise
             self._out += [event for event in held if isinstance(event, ev.End) and event.reason == "invalid"]
             return
@@ -259,7 +218,7 @@ class Conversation:
         for event in held:
             self._deliver(reply, event)
 
-    def _deliver(self, reply: _Reply, event: Event) -> None:
+    def _deliver(self, reply: LiveReply, event: Event) -> None:
         if isinstance(event, ev.Audio) and self._microphone:
             reply.player.send(len(event.samples), event.rate, self._clock())
             self._microphone.echo.play(event.samples, event.rate)
@@ -269,17 +228,17 @@ class Conversation:
         reply, self._reply = self._reply, None
         self._background, self._stale = None, True
         events = self.session.resume_turn()
-        if reply and reply.held is None:  # else the user never knew of it
+        if reply and reply.released:  # else the user never knew of it
             self._silence(reply, events)
 
     def _stop_reply(self) -> None:
         self._retire(self._clock())
         if not self._microphone:
             self._out += self.session.interrupt()
-        elif (reply := self._reply) and reply.held is not None:
+        elif (reply := self._reply) and not reply.released:
             self._take_back()
         elif reply:
-            while reply.steps and not reply.transcribed:  # so that the user's own words are not lost
+            while not (reply.ended or reply.transcribed):  # so that the user's own words are not lost
                 self._generate(reply)
             self._reply, self._background, self._stale = None, None, True
             played = reply.player.played(self._clock())
@@ -287,36 +246,23 @@ class Conversation:
                 reply, self.session.interrupt(played) or [self.session.emit(ev.Interrupt(played, "", ""))]
             )
 
-    def _silence(self, reply: _Reply, events: list[Event]) -> None:
+    def _silence(self, reply: LiveReply, events: list[Event]) -> None:
         if self._microphone:
             self._microphone.echo.stop()
         self._out += events
-        if reply.steps:
+        if not reply.ended:
             self._out.append(self._end("cancelled"))
 
     def _retire(self, now: float) -> None:
-        if (reply := self._reply) and reply.held is None and not reply.steps and now >= reply.player.ends:
+        if self._reply and self._reply.is_over(now):
             self._reply = None
 
-    def _can_generate(self, now: float) -> bool:
-        reply = self._reply
-        if not (reply and reply.steps):
-            return False
-        if reply.held is None:
-            return now >= reply.player.until - self._lead(reply)
-        ahead = reply.held_seconds
-        return not ahead or (ahead < SHORT_LEAD and self._patience_left(reply, reply.finished) > LONG_STEP)
-
-    def _lead(self, reply: _Reply) -> float:
-        may_resume = self._patience_left(reply, 0.0) > 0
-        return min(SHORT_LEAD, self.options.lead) if may_resume else self.options.lead
-
     def _can_prefill(self) -> bool:
-        busy = self._reply and (self._reply.steps or self._reply.held is not None)
+        busy = self._reply and not (self._reply.ended and self._reply.released)
         return not busy and (self._stale or self._background is not None)
 
     def _awaits_silence(self) -> bool:
-        held = self._reply is not None and self._reply.held is not None
+        held = self._reply is not None and not self._reply.released
         return held or (self._hearing and not self.options.push_to_talk)
 
     def _prefill(self) -> None:

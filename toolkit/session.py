@@ -107,7 +107,7 @@ class StreamingSession:
         events = [] if self.listening else self.begin_turn()
         if not self._resampler or self._resampler[0] != rate:
             self._flush_audio()
-            self._resampler = rate, Resampler(rate, self.engine.rate)
+            self._resampler = rate, Resampler(rate, self.engine.rate, "HQ")
         self._hear(self._resampler[1].push(samples))
         return [*events, self.emit(ev.UserAudio(samples, rate)), *self._settle()]
 

@@ -83,7 +83,7 @@ def check_rate(rate: object) -> int:
 class Resampler:
     """Changes the rate of a stream. Any split of the input, then `flush`, gives `resample`'s result."""
 
-    def __init__(self, rate: int, to: int, quality: Quality = "LQ") -> None:
+    def __init__(self, rate: int, to: int, quality: Quality = "HQ") -> None:
         self.rate, self.to = check_rate(rate), check_rate(to)
         self._stream = None if rate == to else soxr.ResampleStream(self.rate, self.to, 1, quality=quality)
 
@@ -101,7 +101,7 @@ class Resampler:
         return rest
 
 
-def resample(samples: object, rate: int, to: int, quality: Quality = "LQ") -> Samples:
+def resample(samples: object, rate: int, to: int, quality: Quality = "HQ") -> Samples:
     """Change the rate of a whole signal. Pass `"HQ"` where it need not match a live stream."""
     resampler = Resampler(rate, to, quality)
     return np.concatenate([resampler.push(samples), resampler.flush()])

@@ -1,0 +1,34 @@
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+each_notebook = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
+
+
+def check_output(path):
+    cells = [cell for cell in json.loads(path.read_text("utf-8"))["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    answer = "".join("".join(o.get("text") or o["data"]["text/plain"]) for o in cells[-1]["outputs"])
+    assert re.search(r"\d", answer)
+    assert not re.search(r"\bnan\b", answer, re.IGNORECASE)
+
+
+@each_notebook
+def test_it_is_stored_with_its_output_small_and_without_local_paths(path):
+    check_output(path)
+    assert path.stat().st_size < 600_000
+    words = re.sub(r"[A-Za-z0-9+/=]{200,}", "", path.read_text("utf-8"))
+    assert not re.search(r"/(home|root|tmp|Users|var|work)/|site-packages", words)
+
+
+@pytest.mark.notebooks
+@each_notebook
+def test_it_runs_and_answers_its_question(path, tmp_path):
+    runpy.run_path(str(FOLDER / "execute.py"))["execute"](path, tmp_path / path.name)
+    check_output(tmp_path / path.name)
