@@ -267,7 +267,7 @@ def test_its_own_echo_does_not_interrupt_but_another_voice_does(engine, speak, r
         speech = speak("Stop, please tell me the time.")
         call.send(speech, silence(1), echo=room(reverberant))
         assert 0 < call.times("interrupt")[0] - 1 - np.argmax(np.abs(speech) > 0.02) / RATE < 0.3
-        assert "tell me the time" in call.session.history[2].text
+        assert "tell me the time" in call.finals[-1]
     else:
         call.send(silence(7), echo=room(reverberant))
         assert not call.events("speech") and len(call.session.history) == 2
