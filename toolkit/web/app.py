@@ -8,8 +8,8 @@ from starlette.responses import JSONResponse
 from toolkit.web.access import Access
 from toolkit.web.chat import ChatHandler
 from toolkit.web.connection import Switchboard
-from toolkit.web.realtime.handler import realtime_endpoint
 from toolkit.web.exports import Exports
+from toolkit.web.realtime.handler import realtime_endpoint
 from toolkit.web.speak import SpeakHandler
 
 

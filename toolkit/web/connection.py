@@ -36,7 +36,7 @@ class Switchboard:
 
     def __init__(self, service: Service) -> None:
         self.service = service
-        self._lines: dict[Line, asyncio.Event] = {}  # each event is set when that worker has finished
+        self._lines: dict[Line, asyncio.Event] = {}  # each event is set when that place is free
 
     @property
     def conversations(self) -> int:
@@ -58,13 +58,12 @@ class Switchboard:
             line.end(refusal)
             await _say_goodbye(socket, line, protocol)
             return
-        finished = self._lines[line] = asyncio.Event()
+        self._lines[line] = asyncio.Event()
         try:
-            await _Call(socket, line, protocol).run(finished)
+            await _Call(socket, line, protocol).run()
         finally:
             line.end()
-            await finished.wait()
-            self._lines.pop(line, None)
+            self._lines.pop(line).set()
 
     async def hang_up(self) -> None:
         """End every conversation, and wait until their logs are written."""
@@ -83,7 +82,6 @@ class Switchboard:
             if leaving is None:
                 return Hangup("busy", f"the server is busy: it holds at most {limit} conversations at once")
             await self._lines[leaving].wait()
-            self._lines.pop(leaving, None)
         return None
 
 
@@ -92,8 +90,9 @@ class _Call:
         self._socket, self._line, self._protocol = socket, line, protocol
         self._tasks: list[asyncio.Task[None]] = []
 
-    async def run(self, finished: asyncio.Event) -> None:
-        line, loop = self._line, asyncio.get_running_loop()
+    async def run(self) -> None:
+        """Returns once the caller has been told of the end and the worker has finished."""
+        line, loop, finished = self._line, asyncio.get_running_loop(), asyncio.Event()
 
         def started(handler: Handler) -> None:
             loop.call_soon_threadsafe(lambda: self._spawn(handler.accompany()))
@@ -114,6 +113,7 @@ class _Call:
                 task.cancel()
             await asyncio.wait(self._tasks)
         await _say_goodbye(self._socket, line, self._protocol)
+        await finished.wait()
 
     def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
         if self._line.ended.is_set():

@@ -19,6 +19,7 @@ FIGURES = (
     "latency_ms",
     "stages",
     "underruns",
+    "underrun_ms",
     "real_time_factor",
     "prefilled_tokens",
     "wasted_tokens",
@@ -30,7 +31,7 @@ class Monitor:
         self._conversation, self._tell = conversation, tell
         self._events: deque[Event] = deque(maxlen=MAX_TURN_EVENTS)  # since the last reply ended
         self._state = ""
-        self._cache = ev.CacheChange("append", 0, 0)
+        self._counts: dict[str, int] = {}
         self._told = 0.0
         self._chunks = 0
         conversation.session.observers.append(self._observe)
@@ -56,12 +57,13 @@ class Monitor:
         if not isinstance(event, ev.UserAudio):
             self._events.append(lighten(event, audio=False))
         if isinstance(event, ev.CacheChange):
-            self._cache = event
-            self._tell_cache(event.action, event.length, event.time)
+            self._counts = dict(event.counts)
+            self._tell_cache(event.action, event)
         elif isinstance(event, ev.Token) and event.length and event.time - self._told >= TOKEN_INTERVAL:
-            self._tell_cache("generate", event.length, event.time)
+            self._tell_cache("generate", event)
 
-    def _tell_cache(self, action: str, length: int, time: float) -> None:
-        cache, self._told = self._cache, time
-        size = cache.bytes * length // cache.length if cache.length else 0
-        self._tell("cache", {"action": action, "length": length, "bytes": size, "counts": dict(cache.counts)})
+    def _tell_cache(self, action: str, event: ev.CacheChange | ev.Token) -> None:
+        self._told = event.time
+        self._tell(
+            "cache", {"action": action, "length": event.length, "bytes": event.bytes, "counts": self._counts}
+        )

@@ -41,7 +41,7 @@ class ServerOptions:
     idle_seconds: float = 600  # without a word from either side
     log_dir: Path | None = None  # keeps each conversation's trace and tokens
     voices: tuple[str, ...] = ("en_US-john-medium",)  # offered beside the engine's; loaded on first use
-    limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
+    limits: Limits = Limits()
 
     def __post_init__(self) -> None:
         require(0 <= self.port < 2**16, f"the port must be from 0 to 65535, not {self.port}")

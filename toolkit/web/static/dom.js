@@ -1,5 +1,7 @@
 // Small helpers for the page. Text only ever enters it as text nodes.
 
+const PAINT_MS = 80;
+
 /** The elements under `root`, by their `data-id`. */
 export function parts(root) {
   return Object.fromEntries([...root.querySelectorAll("[data-id]")].map((node) => [node.dataset.id, node]));
@@ -19,11 +21,11 @@ export function say(node, text, tone = "note") {
   node.hidden = !text;
 }
 
-/** Keeps the `output` beside each slider up to date. Returns a function that refreshes them all. */
+/** Keeps the value beside each slider up to date. Returns a function that refreshes them all. */
 export function showValues(form) {
   const refresh = () => {
     for (const input of form.querySelectorAll("input[type=range]")) {
-      input.parentElement.querySelector("output").textContent = input.value + (input.dataset.unit ?? "");
+      input.parentElement.querySelector(".value").textContent = input.value + (input.dataset.unit ?? "");
     }
   };
   form.addEventListener("input", refresh);
@@ -47,13 +49,13 @@ export function onFile(button, input, action) {
   };
 }
 
-/** A canvas that is painted by `paint(pen, width, height, colour)`, at most once a frame. */
+/** A canvas that is painted by `paint(pen, width, height, colour)`, seldom enough to leave the models the CPU. */
 export function painter(canvas, paint) {
   let pending = false;
   const repaint = () => {
     if (pending) return;
     pending = true;
-    requestAnimationFrame(() => {
+    setTimeout(() => {
       pending = false;
       const { clientWidth: width, clientHeight: height } = canvas;
       if (!width) return;
@@ -64,7 +66,7 @@ export function painter(canvas, paint) {
       pen.scale(devicePixelRatio, devicePixelRatio);
       pen.font = `11px ${style.fontFamily}`;
       paint(pen, width, height, (name) => style.getPropertyValue(`--${name}`));
-    });
+    }, PAINT_MS);
   };
   new ResizeObserver(repaint).observe(canvas);
   new MutationObserver(repaint).observe(document.body, { attributeFilter: ["class"] }); // light and dark

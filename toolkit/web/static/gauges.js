@@ -1,5 +1,5 @@
 // The latency of the last turn by stage, and the cache over time.
-import { make, painter } from "./dom.js";
+import { make, painter, say } from "./dom.js";
 
 const STAGES = {
   detect: "Detect the pause",
@@ -15,8 +15,9 @@ const MAX_POINTS = 4000;
 const SERIES = 5; // colours in the style sheet
 
 /** A waterfall. Without figures it shows the empty stages. */
-export function showLatency(ui, { latency_ms: total, stages = {} } = {}) {
+export function showLatency(ui, { latency_ms: total, stages = {}, underruns, underrun_ms: empty } = {}) {
   ui.latency.textContent = total === undefined ? "–" : `${Math.round(total).toLocaleString()} ms`;
+  say(ui.gaps, underruns ? `The reply had ${underruns} ${underruns > 1 ? "gaps" : "gap"}, ${Math.round(empty)} ms in all.` : "");
   let before = 0;
   const rows = Object.entries(STAGES).flatMap(([stage, name]) => {
     const [ms, bar] = [stages[stage], make("span", stage)];
@@ -46,13 +47,12 @@ export class CachePlot {
     this.#repaint();
   }
 
-  add({ action, length, bytes, counts }) {
-    const last = this.#points.at(-1);
+  add({ length, bytes, counts }) {
     const known = Object.values(counts).reduce((a, b) => a + b, 0);
     const all = { ...counts, assistant: (counts.assistant ?? 0) + Math.max(0, length - known) };
     for (const [kind, count] of Object.entries(all)) if (count && !this.#kinds.includes(kind)) this.#name(kind);
-    this.#points.push({ time: performance.now() / 1000, length, counts: all, cut: length < last?.length && action });
-    if (this.#points.length > MAX_POINTS) this.#points = this.#points.filter((p, i) => i % 2 || p.cut === "evict");
+    this.#points.push({ time: performance.now() / 1000, length, counts: all });
+    if (this.#points.length > MAX_POINTS) this.#points = this.#points.filter((_, i) => i % 2 === 0);
     const size = bytes ? make("small", "", ` ${(bytes / 1e6).toFixed(1)} MB`) : "";
     this.#ui.cacheSize.replaceChildren(`${length.toLocaleString()} tokens`, size);
     this.#repaint();

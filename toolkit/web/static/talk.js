@@ -17,6 +17,7 @@ const STATES = {
 };
 const MAX_FILE = 100 * 2 ** 20; // bytes
 const QUIETEST = -60; // dB, the meter's left end
+const METER_FRAMES = 6; // between two moves of the meter
 const WITHOUT_MICROPHONE = " You can still type, play the example or upload a recording.";
 
 export async function mount(root) {
@@ -33,6 +34,7 @@ class Talk {
   connection = null; // resolves to whether the link is open
   state = "off";
   level = 0;
+  frames = 0;
 
   constructor(ui, info, plot) {
     Object.assign(this, { ui, plot, chat: new ChatLog(ui.chat), duplex: info.duplex });
@@ -191,8 +193,8 @@ class Talk {
     if (this.link && !this.link.sendAudio(samples)) {
       say(this.ui.message, "The network is too slow: some of your audio was dropped.", "error");
     }
-    const level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.02);
-    if (level !== this.level) this.ui.level.style.transform = `scaleX(${(this.level = level)})`;
+    this.level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.02);
+    if (this.frames++ % METER_FRAMES === 0) this.ui.level.style.transform = `scaleX(${this.level.toFixed(2)})`;
   }
 
   progress({ reply, played }) {

@@ -1,0 +1,229 @@
+"""What the browser adds to the socket's latency, and whether replies stutter in it.
+
+    python app.py &
+    python benchmarks/browser.py MANIFEST [--port 7860] [--max-seconds 7] [--limit N] [--out rows.jsonl]
+
+The manifest is JSON Lines with `audio`, `seconds` and `speech_end`. Each clip is spoken twice: through a
+bare socket, and as headless Chromium's microphone on the real page. The last line is a JSON summary.
+
+socket_ms   end of speech to the first audible sample at a player with no buffer, on the bare socket
+browser_ms  the same between the two ends of the page's audio graph, plus devices_ms
+devices_ms  the delay that Chromium reports for its microphone and speaker
+added_ms    browser_ms less socket_ms: two separate turns, so it includes the server's own variation
+page_ms     browser_ms less that same turn's latency at the page's socket
+stutter_ms  time that the speaker stood empty inside the reply
+
+Chromium is found on PATH, or through TOOLKIT_CHROMIUM. It connects to 127.0.0.1 only.
+"""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import json
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from playwright.sync_api import Browser, Page, Playwright, sync_playwright
+from playwright.sync_api import TimeoutError as PageTimeout
+from websockets.sync.client import connect
+
+from toolkit import load_audio, save_audio
+from toolkit.events import AUDIBLE, Samples
+from toolkit.streams.audio import from_pcm16, resample, to_pcm16
+
+TAP = Path(__file__).with_name("browser_tap.js")
+RATE, FRAME = 24_000, 480
+LEAD = 1.0  # seconds of silence before a clip
+PATIENCE = 25.0  # seconds to wait for a reply
+NOTED_STUTTER = 20  # ms
+FIGURES = ("socket_ms", "browser_ms", "devices_ms", "added_ms", "page_ms")
+
+
+def find_chromium() -> str | None:
+    names = ("chromium", "chromium-browser", "google-chrome")
+    return os.environ.get("TOOLKIT_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+
+
+def launch(playwright: Playwright, microphone: Path | None, *flags: str) -> Browser:
+    """Chromium, whose microphone plays a WAV file once each time that it is opened."""
+    arguments = ["--use-fake-device-for-media-stream", "--no-proxy-server", *flags]
+    if microphone:
+        arguments += [
+            "--use-fake-ui-for-media-stream",
+            f"--use-file-for-fake-audio-capture={microphone}%noloop",
+        ]
+    return playwright.chromium.launch(executable_path=find_chromium(), args=arguments)
+
+
+@dataclass(frozen=True)
+class Messages:
+    """The audio in one direction of the page's socket."""
+
+    samples: Samples
+    times: NDArray[np.float64]
+    ends: NDArray[np.int64]  # of each message, in samples
+
+    @classmethod
+    def of(cls, raw: dict[str, Any]) -> Messages:
+        return cls(from_pcm16(base64.b64decode(raw["pcm"])), np.array(raw["times"]), np.cumsum(raw["sizes"]))
+
+    def holding(self, sample: int) -> int:
+        return int(np.searchsorted(self.ends, sample, side="right"))
+
+
+@dataclass(frozen=True)
+class Tapped:
+    """What the tap has recorded. `microphone` and `speaker` share one clock."""
+
+    rate: int
+    devices: float  # seconds
+    microphone: Samples
+    speaker: Samples
+    sent: Messages
+    received: Messages
+
+    @classmethod
+    def read(cls, page: Page) -> Tapped:
+        raw = page.evaluate("tap.read()")
+        microphone, speaker = np.frombuffer(base64.b64decode(raw["graph"]), np.float32).reshape(-1, 2).T
+        sent, received = Messages.of(raw["sent"]), Messages.of(raw["received"])
+        return cls(raw["rate"], raw["devices"], microphone, speaker, sent, received)
+
+    def stutter(self) -> float:
+        """Seconds by which the audible part of the reply took longer than its own length."""
+        return (len(audible(self.speaker)) - len(audible(self.received.samples))) / self.rate
+
+
+def audible(samples: Samples) -> Samples:
+    """From the first audible sample to the last."""
+    loud = np.flatnonzero(np.abs(samples) > AUDIBLE)
+    return samples[loud[0] : loud[-1] + 1] if len(loud) else samples[:0]
+
+
+def onset(samples: Samples) -> int:
+    return int(np.argmax(np.abs(samples) > AUDIBLE))
+
+
+def end_of(speech: Samples, recording: Samples, rate: int) -> int:
+    """Where `speech` ends in `recording`, by its last two seconds."""
+    tail = resample(speech[-2 * RATE :], RATE, rate, "HQ")
+    size = 1 << (len(recording) + len(tail)).bit_length()
+    match = np.fft.irfft(np.fft.rfft(recording, size) * np.fft.rfft(tail, size).conj())
+    return int(np.abs(match[: len(recording)]).argmax()) + len(tail)
+
+
+def through_socket(port: int, clip: Samples, speech_end: float) -> float | None:
+    """Seconds of latency, or None if the reply came too early or never."""
+    pcm = np.pad(clip, (0, int(PATIENCE * RATE)))
+    with connect(f"ws://127.0.0.1:{port}/api/chat?format=pcm16&rate={RATE}", proxy=None) as socket:
+        socket.recv()
+        start, free = time.perf_counter(), 0.0
+        for offset in range(0, len(pcm), FRAME):
+            with suppress(TimeoutError):
+                while (wait := start + (offset + FRAME) / RATE - time.perf_counter()) > 0:
+                    message = socket.recv(wait, decode=False)
+                    if message[0] == 1:
+                        begins, samples = max(time.perf_counter(), free), from_pcm16(message[1:])
+                        if len(audible(samples)):
+                            latency = begins + onset(samples) / RATE - start - speech_end
+                            return latency if latency > 0 else None
+                        free = begins + len(samples) / RATE
+            socket.send(b"\x01" + to_pcm16(pcm[offset : offset + FRAME]))
+    return None
+
+
+def through_page(playwright: Playwright, port: int, clip: Samples) -> Tapped | None:
+    with tempfile.TemporaryDirectory() as folder:
+        save_audio(microphone := Path(folder) / "microphone.wav", np.pad(clip, (0, RATE)), RATE)
+        with launch(playwright, microphone) as browser:
+            page = browser.new_page()
+            page.add_init_script(path=TAP)
+            page.goto(f"http://127.0.0.1:{port}")
+            page.wait_for_selector("[data-id=start]:enabled")
+            page.wait_for_timeout(1000)  # for the browser to finish starting
+            page.click("[data-id=start]")
+            page.wait_for_timeout(1000 * len(clip) / RATE)
+            try:
+                page.wait_for_function("tap.received.length", polling=250, timeout=1000 * PATIENCE)
+                page.wait_for_function(
+                    "document.querySelector('[data-state=waiting]')", polling=250, timeout=90_000
+                )
+            except PageTimeout:
+                return None
+            page.wait_for_timeout(500)
+            return Tapped.read(page)
+
+
+def page_figures(tapped: Tapped, speech: Samples) -> dict[str, float]:
+    """In seconds; empty if the reply came too early."""
+    rate, sent, received = tapped.rate, tapped.sent, tapped.received
+    in_graph = (onset(tapped.speaker) - end_of(speech, tapped.microphone, rate)) / rate
+    if in_graph <= 0:
+        return {}
+    first = onset(received.samples)
+    starts = np.concatenate([[0], received.ends])[: received.holding(first) + 1]
+    heard = (received.times[: len(starts)] + (first - starts) / rate).max()
+    at_socket = heard - sent.times[sent.holding(end_of(speech, sent.samples, rate))]
+    return {
+        "browser_ms": in_graph + tapped.devices,
+        "devices_ms": tapped.devices,
+        "page_ms": in_graph + tapped.devices - float(at_socket),
+        "stutter_ms": tapped.stutter(),
+    }
+
+
+def measure(playwright: Playwright, port: int, path: Path, speech_end: float) -> dict[str, int]:
+    clip, speech_end = np.pad(load_audio(path, RATE), (int(LEAD * RATE), 0)), LEAD + speech_end
+    bare, tapped = through_socket(port, clip, speech_end), through_page(playwright, port, clip)
+    figures = page_figures(tapped, clip[: int(speech_end * RATE)]) if tapped else {}
+    if bare is not None:
+        figures["socket_ms"] = bare
+        if "browser_ms" in figures:
+            figures["added_ms"] = figures["browser_ms"] - bare
+    return {name: round(1000 * seconds) for name, seconds in figures.items()}
+
+
+def summarise(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    summary: dict[str, Any] = {"clips": len(rows)}
+    for name in FIGURES:
+        if values := [row[name] for row in rows if name in row]:
+            summary[name] = {f"p{q}": round(float(np.percentile(values, q))) for q in (50, 90)}
+    summary["early_or_missing"] = {
+        side: sum(f"{side}_ms" not in r for r in rows) for side in ("socket", "browser")
+    }
+    return summary | {"stuttered": sum(row.get("stutter_ms", 0) > NOTED_STUTTER for row in rows)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--port", type=int, default=7860)
+    parser.add_argument("--max-seconds", type=float, default=7.0)
+    parser.add_argument("--limit", type=int)
+    parser.add_argument("--out", type=Path)
+    args = parser.parse_args()
+
+    clips = [json.loads(line) for line in args.manifest.read_text().splitlines()]
+    clips = [clip for clip in clips if clip["seconds"] <= args.max_seconds and clip.get("speech_end")]
+    rows = []
+    with sync_playwright() as playwright:
+        for clip in clips[: args.limit]:
+            figures = measure(playwright, args.port, args.manifest.parent / clip["audio"], clip["speech_end"])
+            rows.append({"audio": clip["audio"], **figures})
+            print(json.dumps(rows[-1]), flush=True)
+    if args.out:
+        args.out.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    print(json.dumps(summarise(rows)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+import time
+
+import numpy as np
+import pytest
+
+from tests.fakes import RATE, fake_engine, silence, tone
+from tests.web.fakes import Caller, mirror_engine, parrot_engine, recital_engine
+from toolkit.streams.audio import from_pcm16, resample, to_pcm16
+from toolkit.web.chat import words_beyond
+
+LONG = "Red. Green. Blue. " * 60
+
+
+def test_a_spoken_turn_has_the_stated_messages_in_order(serve):
+    with Caller(serve(fake_engine())) as caller:
+        assert caller.first == {"type": "handshake", "data": bytes(8)}
+        caller.speak(tone(0.5), silence(1))
+        assert caller.wait("reply_end")["reason"] == "finished"
+        caller.sync()
+    kinds = [message["type"] for message in caller.messages]
+    assert set(kinds) == {"handshake", "transcript", "text", "audio", "reply_end", "settings"}
+    assert kinds[1] == "transcript" and kinds[-2] == "reply_end"
+    assert [final["text"] for final in caller.finals] == ["5"]
+    assert "".join(message["text"] for message in caller.of("text")) == "Red. Green. Blue. "
+    assert len(caller.audio) == 1.5 * RATE
+
+
+def test_two_spoken_turns_on_the_real_engine(serve, engine, spoken):
+    with Caller(serve(engine), rate=24_000, max_new_tokens=10, monitor=1) as caller:
+        for question in ("What is the capital of France?", "And what is the capital of Italy?"):
+            caller.speak(spoken(question))
+            caller.listen_until("reply_end")
+    assert "france" in caller.finals[0]["text"].lower() and "italy" in caller.finals[1]["text"].lower()
+    assert len(caller.of("reply_end")) == 2 and caller.of("text")
+    assert np.abs(caller.audio).max() > 0.1
+    assert caller.of("cache")[-1]["length"] > caller.of("cache")[0]["length"]
+    assert {"listening", "thinking", "speaking"} <= {message["state"] for message in caller.of("state")}
+    figures = caller.of("latency")[-1]
+    assert sum(figures["stages"].values()) == pytest.approx(figures["latency_ms"])
+
+
+def test_a_ramp_in_odd_pieces_is_rebuilt_exactly(serve):
+    ramp = np.arange(-2207, 2207, dtype="<i2")
+    with Caller(serve(mirror_engine())) as caller:
+        for piece in np.split(ramp, [317, 318]):
+            caller.socket.send(b"\x01" + piece.tobytes())
+        while len(caller.audio) < len(ramp):
+            caller.wait("audio")
+    assert to_pcm16(caller.audio) == ramp.tobytes()
+
+
+@pytest.mark.parametrize(("rate", "pieces"), [(24_000, 50), (48_000, 6), (22_050, 6), (8_000, 1)])
+def test_a_reply_equals_one_shot_resampling_whatever_its_chunks(serve, rate, pieces):
+    sound = (0.5 * np.sin(2 * np.pi * 1000 * np.arange(22_050) / 22_050)).astype(np.float32)
+    stalls = iter([0, 0, 0.7 * (pieces == 50)])
+    engine = recital_engine(np.split(sound, pieces), 22_050, lambda: time.sleep(next(stalls, 0)))
+    with Caller(serve(engine), rate=rate) as caller:
+        caller.ask("go")
+    assert len(caller.audio) == rate
+    np.testing.assert_allclose(caller.audio, resample(sound, 22_050, rate, "HQ"), atol=1e-3)
+
+
+def test_the_first_chunk_leaves_before_the_second_is_made(serve, hold):
+    waits = iter([lambda: None, hold.wait])
+    with Caller(serve(recital_engine([tone(0.16)] * 2, RATE, lambda: next(waits)())), rate=24_000) as caller:
+        caller.tell("text", text="go")
+        assert len(from_pcm16(caller.wait("audio")["data"])) > 0.1 * 24_000
+        hold.released.set()
+        caller.wait("reply_end")
+
+
+def test_barge_in_clears_and_played_counts_at_the_connections_rate(serve):
+    with Caller(serve(), rate=32_000) as caller:
+        caller.tell("text", text=LONG)
+        while len(caller.audio) < 2 * 32_000:
+            caller.wait("audio")
+        caller.tell("played", samples=int(0.6 * 32_000))
+        caller.speak(tone(1))
+        clear = caller.wait("clear")
+        assert (clear["reason"], clear["heard"]) == ("interrupted", "Red.")
+        assert clear["unheard"].startswith(" Green. Blue.")
+        assert caller.next() == {"type": "reply_end", "reason": "cancelled", "detail": ""}
+        caller.speak(silence(3))
+        assert caller.wait("reply_end")["reason"] == "finished"
+
+
+def test_stopping_twice_ends_one_reply_and_the_next_is_whole(serve):
+    with Caller(serve()) as caller:
+        caller.tell("text", text=LONG)
+        caller.wait("audio")
+        caller.tell("interrupt")
+        caller.tell("interrupt")
+        caller.sync()
+        assert len(caller.of("clear")) == len(caller.of("reply_end")) == 1
+        before = len(caller.audio)
+        assert caller.ask("Done.") == "Done."
+    assert len(caller.audio) - before == RATE // 2
+
+
+def test_a_hesitation_after_release_sends_only_the_new_words(serve):
+    with Caller(serve(fake_engine(LONG)), min_patience=0.1, max_patience=2) as caller:
+        caller.speak(tone(0.5), silence(0.4))
+        caller.wait("audio")
+        caller.speak(tone(0.7))
+        assert caller.wait("clear")["reason"] == "retracted"
+        caller.speak(silence(0.4))
+        second = caller.wait("transcript", final=True)
+    assert (second["text"], second["continues"], second["turn_text"]) == ("7", True, "5 7")
+    assert " ".join(final["text"] for final in caller.finals) == "5 7"
+    assert [end["reason"] for end in caller.of("reply_end")] == ["cancelled"]
+
+
+@pytest.mark.parametrize(
+    ("first", "whole", "added"),
+    [
+        ("Set a timer for.", "Set a timer for nine minutes.", "nine minutes."),
+        ("Set a timer four.", "Set a timer for nine minutes.", "nine minutes."),
+        ("Set a time her for", "Set a timer for a minute for me", "a minute for me"),
+        ("Timer for", "Set a timer for nine", "nine"),
+        ("Hello there.", "Hello there!", ""),
+        ("", "Hello", "Hello"),
+        ("Is it a good day?", "Is it a good day for a good walk?", "for a good walk?"),
+    ],
+)
+def test_words_beyond(first, whole, added):
+    assert words_beyond(first, whole) == added
+
+
+def test_push_to_talk_ignores_pauses(serve):
+    with Caller(serve(), push_to_talk="true") as caller:
+        caller.speak(tone(0.9), silence(2))
+        caller.tell("start_turn")
+        caller.speak(tone(0.3), silence(2), tone(0.4))
+        caller.tell("end_turn")
+        caller.wait("reply_end")
+    assert [final["text"] for final in caller.finals] == ["3 4"]
+
+
+def test_undo_and_reset_send_the_history(serve):
+    with Caller(serve(), mode="text") as caller:
+        assert [caller.ask("one"), caller.ask("crème 🦉")] == ["one", "crème 🦉"]
+        caller.tell("undo")
+        assert [m["text"].strip() for m in caller.wait("history")["messages"]] == ["one", "one"]
+        caller.tell("reset")
+        assert caller.wait("history")["messages"] == []
+        caller.tell("undo")
+        assert "no turn to undo" in caller.wait("error")["text"]
+    assert not caller.of("audio")
+
+
+def test_settings_change_whole_or_not_at_all(serve):
+    with Caller(serve(), temperature=0.5, seed=7, system="Be brief.") as caller:
+        caller.ask("one")
+        caller.tell("settings", values={"top_k": 3, "top_p": 7})
+        assert "top_p" in caller.wait("error")["text"]
+        assert caller.sync().items() >= {"top_k": 50, "temperature": 0.5, "seed": 7}.items()
+        caller.tell("settings", values={"system": "Be long.", "max_patience": 2})
+        assert caller.wait("forgotten")["reason"] == "the system prompt changed"
+        assert caller.wait("settings")["values"]["max_patience"] == 2
+
+
+def test_moshis_query_parameters_are_understood(serve):
+    query = {"text_temperature": 0.7, "text_topk": 25, "text_seed": 9, "audio_topk": 250, "pad_mult": 0}
+    with Caller(serve(), repetition_penalty=1.2, repetition_penalty_context=64, email="", **query) as caller:
+        wanted = {"temperature": 0.7, "top_k": 25, "seed": 9, "repetition_window": 64}
+        assert caller.sync().items() >= wanted.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("rate", 0),
+        ("rate", "x"),
+        ("format", "mp3"),
+        ("temperature", "nan"),
+        ("seed", -3),
+        ("history", "maybe"),
+    ],
+)
+def test_a_bad_query_is_refused_by_name(serve, name, value):
+    with Caller(serve(), **{name: value}) as caller:
+        assert name in caller.first["text"]
+        assert caller.next() == {"type": "closed", "code": 1008}
+
+
+def test_only_an_offered_voice_is_ever_loaded(serve, monkeypatch, tmp_path):
+    loaded, offered = [], str(tmp_path / "other.onnx")
+    monkeypatch.setattr(
+        "toolkit.models.loading.load_voice", lambda v: loaded.append(v) or fake_engine().voice
+    )
+    server = serve(voices=(offered,))
+    with Caller(server, voice=offered) as caller:
+        assert caller.first["text"].endswith("the choices are default, other")
+    with Caller(server) as caller:
+        caller.tell("settings", values={"voice": offered})
+        assert "no voice" in caller.wait("error")["text"] and not loaded
+        caller.tell("settings", values={"voice": "other"})
+        assert caller.ask("hello") == "hello"
+    assert loaded == [offered]
+
+
+def test_a_model_that_raises_ends_only_that_turn(serve):
+    with Caller(serve(parrot_engine())) as caller:
+        caller.ask("one FAIL")
+        assert caller.of("reply_end")[0]["reason"] == "invalid"
+        assert "the model broke" in caller.of("error")[0]["text"]
+        assert caller.ask("two") == "two"
+
+
+def test_empty_text_and_unknown_messages_are_ignored(serve):
+    with Caller(serve()) as caller:
+        for message in (b"", "hello", b"\x01", b"\x06", b"\x03\x01", b"\xffabc", b'\x04{"type": "new"}'):
+            caller.socket.send(message)
+        caller.sync()
+    assert [message["type"] for message in caller.messages] == ["handshake", "settings"]

@@ -1,0 +1,230 @@
+"""The page, in headless Chromium."""
+
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from tests.fakes import RATE, of_kind, silence, tone
+from tests.web.fakes import TIMEOUT, parrot_engine, recital_engine, until
+from toolkit import Settings, load_audio, save_audio
+from toolkit.analysis.trace import Trace
+
+playwright_api = pytest.importorskip("playwright.sync_api")
+bench = pytest.importorskip("benchmarks.browser")
+pytestmark = pytest.mark.skipif(
+    not bench.find_chromium(), reason="no Chromium on PATH or in TOOLKIT_CHROMIUM"
+)
+expect = playwright_api.expect
+expect.set_options(timeout=1000 * TIMEOUT)
+
+MARKUP = '<img src=x onerror="window.ran=1"> <b>bold</b> ${window.ran=1} {{x}}'
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    with playwright_api.sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    """It has a microphone, but denies it to every page."""
+    flags = ("--deny-permission-prompts", "--host-resolver-rules=MAP demo.test 127.0.0.1")
+    with bench.launch(playwright, None, *flags) as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Opens a tab, and checks afterwards that it raised nothing and asked no other host for anything."""
+    problems = []
+    with ExitStack() as stack:
+
+        def open_tab(url, context=None):
+            page = (context or stack.enter_context(browser.new_context())).new_page()
+            own = ("/".join(url.split("/")[:3]), "blob:", "data:")
+            page.set_default_timeout(1000 * TIMEOUT)
+            page.on("pageerror", problems.append)
+            page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
+            page.on(
+                "console", lambda line: "Content Security Policy" in line.text and problems.append(line.text)
+            )
+            page.add_init_script(path=bench.TAP)
+            page.goto(url)
+            return page
+
+        yield open_tab
+    assert not problems
+
+
+def part(page, name):
+    return page.locator(f"[data-id={name}]:visible")
+
+
+def reach(page, state):
+    page.wait_for_selector(f"[data-state={state}]")
+
+
+def send(page, text):
+    part(page, "typed").fill(text)
+    part(page, "send").click()
+
+
+def download(page, name):
+    with page.expect_download() as pending:
+        part(page, name).click()
+    return pending.value.path()
+
+
+def played(page, seconds):
+    """What the tap holds, once the speaker has had this much sound and then fallen silent."""
+
+    def finished():
+        page.wait_for_timeout(200)
+        tapped = bench.Tapped.read(page)
+        enough = np.count_nonzero(tapped.speaker) >= 0.99 * seconds * tapped.rate
+        return enough and not tapped.speaker[-tapped.rate // 10 :].any() and tapped
+
+    page.wait_for_function("tap.received.length")
+    return until(finished)
+
+
+def test_two_spoken_turns_are_answered_aloud_and_the_second_barges_in(
+    playwright, visit, serve, engine, spoken, tmp_path
+):
+    microphone = tmp_path / "microphone.wav"  # read anew whenever the microphone is opened
+    save_audio(microphone, np.pad(spoken("Tell me a long story about a big tower."), 12_000), 24_000)
+    server = serve(engine, Settings(max_new_tokens=200, system="You tell long stories."), page=True)
+    with bench.launch(playwright, microphone) as browser:
+        page = visit(server.url, browser.new_context())
+        part(page, "start").click()
+        expect(page.locator(".user:not(.partial)")).to_contain_text("tower", ignore_case=True)
+        until(lambda: len(bench.audible(bench.Tapped.read(page).speaker)) > 40_000)
+        expect(part(page, "latency")).to_contain_text("ms")
+        expect(part(page, "cacheSize")).to_contain_text("tokens")
+
+        part(page, "start").click()
+        save_audio(microphone, np.pad(spoken("What is the capital of Italy?"), 12_000), 24_000)
+        part(page, "start").click()
+        expect(page.locator(".reply .unheard").first).to_be_visible()
+        expect(page.locator(".user:not(.partial)").last).to_contain_text("Italy")
+        heard = len(bench.Tapped.read(page).speaker)
+        until(lambda: len(bench.audible(bench.Tapped.read(page).speaker[heard:])) > 20_000)
+        shown = page.locator(".reply").first.evaluate("bubble => bubble.firstChild.textContent")
+        cut = of_kind(Trace.load(download(page, "saveTrace")).events, "interrupt")[0]
+    assert cut.heard == shown != "" and cut.unheard
+
+
+def test_two_tabs_keep_their_own_words_and_markup_stays_text(browser, visit, serve):
+    server = serve(page=True, token="sesame")
+    with browser.new_context() as context:
+        first, second = visit(server.url, context), visit(server.url, context)
+        send(first, MARKUP)
+        send(second, "plain words")
+        expect(first.locator(".bubble")).to_have_text([MARKUP] * 2)
+        expect(second.locator(".bubble")).to_have_text(["plain words"] * 2)
+        assert first.locator(".bubble *").count() == 0
+
+        first.get_by_role("tab", name="Analyse").click()
+        part(first, "current").click()
+        report = first.frame_locator("[data-id=report]")
+        expect(report.locator("body")).to_contain_text("<b>bold</b>")
+        assert "plain words" not in report.locator("body").inner_text()
+        assert report.locator("img, svg").count() and first.evaluate("window.ran") is None
+
+        trace = download(second, "saveTrace")
+        first.locator("[data-id=file]").last.set_input_files(trace)
+        expect(report.locator("body")).to_contain_text("plain words")
+
+
+def test_a_tone_in_pieces_plays_whole_without_gaps_at_its_pitch(visit, serve):
+    sound = (0.5 * np.sin(2 * np.pi * 330 * np.arange(3 * 22_050) / 22_050)).astype(np.float32)
+    page = visit(serve(recital_engine(np.split(sound, 25), 22_050), page=True).url)
+    part(page, "send").click(trial=True)
+    # The audio clock stands still until every piece has come, so a busy machine cannot cause a gap.
+    page.evaluate("addEventListener('tap', () => tap.context.suspend(), {once: true})")
+    send(page, "go")
+    page.wait_for_function("tap.received.length >= 25")
+    page.evaluate("tap.context.resume()")
+    tapped = played(page, 3)
+    heard = bench.audible(tapped.speaker)
+    assert len(heard) / tapped.rate == pytest.approx(3, abs=0.002) and abs(tapped.stutter()) < 0.002
+    assert np.abs(np.fft.rfft(heard)).argmax() / 3 == pytest.approx(330, abs=1)
+
+
+def test_late_chunks_are_counted_and_shown(visit, serve):
+    engine = recital_engine([tone(0.08)] * 8, RATE, lambda: time.sleep(0.15))
+    send(page := visit(serve(engine, page=True).url), "go")
+    expect(part(page, "gaps")).to_contain_text("7 gaps")
+    assert played(page, 0.64).stutter() > 0
+
+
+def test_stop_undo_reset_settings_upload_and_downloads(visit, serve, tmp_path):
+    page = visit(serve(page=True).url)
+    send(page, "word " * 400)
+    reach(page, "speaking")
+    part(page, "stop").click()
+    expect(page.locator(".unheard")).to_contain_text("word")
+    before = np.count_nonzero(played(page, 0).speaker)
+    send(page, "Done.")
+    rate = bench.Tapped.read(page).rate
+    after = np.count_nonzero(played(page, before / rate + 0.5).speaker)
+    assert (after - before) / rate == pytest.approx(0.5, abs=0.01)
+    assert len(load_audio(download(page, "saveAudio"))) > RATE // 2
+
+    part(page, "undo").click()
+    expect(page.locator(".bubble")).to_have_count(2)
+    page.locator("summary").click()
+    page.get_by_label("System prompt").fill("Be brief.")
+    page.get_by_label("Push to talk").check()
+    expect(page.locator(".divider")).to_contain_text("the system prompt changed")
+    part(page, "reset").click()
+    expect(page.locator(".bubble")).to_have_count(0)
+
+    chooser = page.locator("[data-id=file]").first
+    chooser.set_input_files({"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"no audio"})
+    expect(part(page, "message")).to_contain_text("notes.wav is not audio")
+    save_audio(
+        tmp_path / "bursts.wav", np.r_[silence(0.2), tone(0.3), silence(1), tone(0.4), silence(0.2)], RATE
+    )
+    chooser.set_input_files(tmp_path / "bursts.wav")
+    expect(page.locator(".reply")).to_have_text("3 4")
+
+
+def test_the_example_and_the_speak_tab_on_the_real_engine(visit, serve, engine):
+    page = visit(serve(engine, Settings(max_new_tokens=8), page=True).url)
+    part(page, "example").click()
+    expect(page.locator(".user:not(.partial)").last).to_contain_text("France")
+    page.get_by_role("tab", name="Speak").click()
+    page.get_by_label("Text to speak").fill("Hello there.")
+    part(page, "speak").click()
+    expect(part(page, "seamNote")).to_contain_text("around")
+    assert np.abs(played(page, 0.3).speaker).max() > 0.1
+    page.get_by_label("Full chunk").fill("4")
+    page.wait_for_function("/ \\d\\d chunks/.test(document.querySelector('[data-id=figures]').textContent)")
+    part(page, "pace").select_option("typing")
+    page.keyboard.type("Typed words arrive as they")
+    expect(part(page, "sent")).to_have_text("Typed words arrive as")
+    page.keyboard.press("Enter")
+    expect(part(page, "sent")).to_have_text("Typed words arrive as they")
+
+
+def test_each_problem_gets_a_plain_message(visit, serve):
+    server = serve(loading=True, page=True, max_conversations=1, origins=("http://demo.test",))
+    page = visit(server.url)
+    expect(part(page, "status")).to_contain_text("models are still loading")
+    server.service.open(parrot_engine())
+    part(page, "start").click()
+    expect(part(page, "message")).to_contain_text("microphone is blocked")
+    expect(part(page, "status")).to_have_count(0)
+
+    expect(part(visit(f"http://demo.test:{server.port}"), "status")).to_contain_text("secure page")
+    send(other := visit(server.url), "hello")
+    expect(part(other, "message")).to_contain_text("server is busy")
+
+    server.close()
+    expect(part(page, "message")).to_contain_text("shutting down")
+    send(page, "hello")
+    expect(part(page, "message")).to_contain_text("connection to the server was lost")

@@ -1,0 +1,41 @@
+"""The command, as a process."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.web.fakes import TIMEOUT, Caller
+
+APP = Path(__file__).parents[2] / "app.py"
+
+
+def test_app_serves_from_any_folder_and_keeps_its_logs_when_stopped(tmp_path, http):
+    command = [sys.executable, APP, "--port", "0", "--log-dir", "logs", "--max-new-tokens", "4"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().split()[-1]
+            assert [http.get(url + path).status_code for path in ("/healthz", "/", "/ui/talk.js")] == [
+                200
+            ] * 3
+            with Caller(SimpleNamespace(port=url.rpartition(":")[2])) as caller:
+                assert caller.ask("Hello.")
+                process.send_signal(signal.SIGTERM)
+                assert "shutting down" in caller.wait("error")["text"]
+            assert process.wait(TIMEOUT) == 0
+        finally:
+            process.kill()
+    assert {path.suffix for path in (tmp_path / "logs").iterdir()} == {".jsonl", ".json", ".safetensors"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"), [("--max-conversations=0", "max_conversations"), ("--engine=x", "engine")]
+)
+def test_a_bad_option_gets_one_line(flag, cause):
+    command = [sys.executable, APP, "--port=0", "--no-page", flag]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("error: ") and cause in done.stderr
