@@ -92,7 +92,7 @@ def snr(reference: Samples, samples: Samples) -> float:
 
 
 def log_mel_distance(reference: Samples, samples: Samples, rate: int) -> float:
-    """The mean absolute difference between two mel spectrograms, in dB. It ignores phase, as `snr` does not."""
+    """The mean absolute difference between two mel spectrograms, in dB. Unlike `snr`, it ignores phase."""
     import torch
     from torchaudio.transforms import MelSpectrogram
 
@@ -112,12 +112,14 @@ def click_scores(
     """
     reference, samples = _pair(reference, samples)
     require(all(0 < seam < len(samples) for seam in seams), "a seam lies outside the audio")
-    usual, added = (np.diff(np.pad(x, 1, "edge"), 2) for x in (reference, samples - reference))
+    heard, added = (np.diff(np.pad(x, 1, "edge"), 2) for x in (samples, samples - reference))
+    added = np.minimum(np.abs(added), np.abs(heard))  # a kink that went missing is no click
+    heard[[seam + side for seam in seams for side in (-1, 0)]] = 0  # a click does not mask itself
     reach = round(CLICK_CONTEXT * check_rate(rate))
     scores = []
     for seam in seams:
-        around = np.sqrt(np.mean(np.square(usual[max(0, seam - reach) : seam + reach])))
-        scores.append(np.abs(added[seam - 1 : seam + 1]).max() / max(around, CLICK_FLOOR))
+        around = np.sqrt(np.mean(np.square(heard[max(0, seam - reach) : seam + reach])))
+        scores.append(added[seam - 1 : seam + 1].max() / max(around, CLICK_FLOOR))
     return np.array(scores, np.float64)
 
 

@@ -16,7 +16,7 @@ STAGES = ("detect", "transcribe", "prompt", "phrase", "voice", "codec", "patienc
 
 @dataclass(frozen=True)
 class TurnFigures:
-    """One turn. Times count from the end of the user's speech, and are None if the thing never happened."""
+    """One turn. Times count from the end of the user's speech, and are None for what did not follow it."""
 
     turn: int
     transcript: str
@@ -70,7 +70,7 @@ def speech_end(attempt: Attempt) -> float | None:
 def stage_times(attempt: Attempt) -> dict[str, tuple[float, float]]:
     """When each stage began and ended. A milestone that an engine lacks leaves its time to the next stage."""
     reply, start, onset = attempt.reply, speech_end(attempt), attempt.onset
-    if start is None or onset is None:
+    if start is None or onset is None or onset < start:
         return {}
     frames, audio = first(ev.Frames, reply), sounds("reply", reply)[:1]
     final = next((event for event in only(ev.Transcript, reply) if event.final), None)
@@ -113,7 +113,7 @@ def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tup
     context = _cache_after([*takewhile(lambda event: event is not end, events)], cache)
 
     def since_speech(time: float | None) -> float | None:
-        return None if start is None or time is None else 1000 * (time - start)
+        return None if start is None or time is None or time < start else 1000 * (time - start)
 
     return TurnFigures(
         turn=turn,
@@ -146,8 +146,10 @@ def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tup
 
 def _talked_over(attempt: Attempt) -> bool:
     """Whether a duplex model became audible while the user was speaking."""
-    if attempt.onset is None or first(ev.TurnEnd, attempt.events):
+    if (onset := attempt.onset) is None:
         return False
+    if (start := speech_end(attempt)) is not None:
+        return onset < start
     mark = _speech_at_onset(attempt)
     return bool(mark and mark.active)
 

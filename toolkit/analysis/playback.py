@@ -58,9 +58,11 @@ class Attempt:
 
     @property
     def reply(self) -> Sequence[Event]:
-        """The events from `TurnEnd`, or from the start for a duplex model, up to `End`."""
+        """The events from `TurnEnd` to `End`. A duplex model's reply runs from the start."""
         kinds = [type(event) for event in self.events]
         start = kinds.index(ev.TurnEnd) if ev.TurnEnd in kinds else 0
+        if ev.Text in kinds[:start] or sounds("reply", self.events[:start]):
+            start = 0
         return self.events[start : kinds.index(ev.End, start) + 1 if ev.End in kinds[start:] else None]
 
 

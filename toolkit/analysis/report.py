@@ -137,7 +137,11 @@ def _turn(figures: TurnFigures, events: Sequence[ev.Event], drawn: bool) -> _Blo
     for who, text, side in (("User", figures.transcript, "user"), ("Reply", figures.reply, "reply")):
         samples, rate = join_sound(events, side)
         sides.append((who, text, player(samples, rate) if len(samples) else ""))
-    notes = [event.detail for event in events if isinstance(event, ev.End) and event.detail][-1:]
+    notes = [
+        f"Ended ({event.reason}): {event.detail}."
+        for event in events
+        if isinstance(event, ev.End) and event.detail
+    ][-1:]
     notes += [f"Interrupted before: {figures.unheard}"] if figures.unheard else []
     pictures = [picture(partial(plots.timeline, events, None, None), 4.0, "Token timeline")] if drawn else []
     return _Block(f"Turn {figures.turn}", " ".join(notes), pictures, sides=sides)

@@ -20,8 +20,8 @@ MAX_POINTS = 4000
 _MARKS = {  # marker and colour
     "rewind": ("v", style.INK),
     "evict": ("X", style.RED),
-    "snapshot": ("o", style.BLUE),
-    "restore": ("s", style.PINK),
+    "snapshot": ("o", "white"),
+    "restore": ("s", style.YELLOW),
 }
 
 
@@ -83,4 +83,4 @@ def _marks(ax: Axes, events: Sequence[Event], origin: float) -> None:
     for action, (marker, colour) in _MARKS.items():
         if points := places[action]:
             size = 6 if len(points) < 40 else 3
-            ax.plot(*np.array(points).T, marker, color=colour, markersize=size, linestyle="", label=action)
+            ax.plot(*np.array(points).T, marker, c=colour, ms=size, mec=style.INK, mew=0.5, label=action)

@@ -79,7 +79,8 @@ def trade_off(
     ax.plot(*points[front].T, "o-", color=style.BLUE, drawstyle="steps-post", zorder=3, label="Pareto front")
     if not front.all():
         ax.plot(*points[~front].T, "s", color=style.ORANGE, markersize=5, zorder=3, label="dominated")
-    ax.margins(x=0.15, y=0.2)
+    ax.update_datalim([(points[0, 0], 0)])  # so that a small difference in quality looks small
+    ax.margins(x=0.15, y=0.12)
     named = front if len(table) > MAX_LABELS else np.ones(len(table), bool)
     _name_points(
         ax, [plain(name, 60) for name in table.index[named]][:MAX_LABELS], points[named][:MAX_LABELS]
@@ -92,12 +93,12 @@ def trade_off(
 def _name_points(ax: Axes, names: list[str], points: np.ndarray) -> None:
     """Each name goes on the nearest line above or below its point that is still free."""
     ax.autoscale_view()
-    taken: list[tuple[float, float, float]] = []  # left, right and height, in points
-    scale, line = 72 / ax.figure.dpi, style.SMALL + 3
+    scale, line = 72 / ax.figure.dpi, style.SMALL + 1
+    taken = [(x - 4, x + 4, y) for x, y in ax.transData.transform(points) * scale]  # left, right, height
     for name, point in zip(names, points, strict=True):
         (across, up), width = ax.transData.transform(point) * scale, 0.58 * style.SMALL * len(name)
         left = across + 5 if across + 5 + width < ax.bbox.x1 * scale else across - 5 - width
-        for shift in (sign * (7 + step * line) for step in range(MAX_LABELS) for sign in (1, -1)):
+        for shift in (sign * step * (line + 1) for step in range(1, MAX_LABELS) for sign in (1, -1)):
             if not any(a < left + width and left < b and abs(up + shift - at) < line for a, b, at in taken):
                 break
         taken.append((left, left + width, up + shift))
@@ -105,7 +106,7 @@ def _name_points(ax: Axes, names: list[str], points: np.ndarray) -> None:
         thread = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.5, "relpos": (side < 0, 0.5)}
         ax.annotate(
             name, point, (5 * side, shift), textcoords="offset points", size=style.SMALL, va="center",
-            ha="left" if side > 0 else "right", arrowprops=thread if abs(shift) > 7 else None,
+            ha="left" if side > 0 else "right", arrowprops=thread if abs(shift) > line + 1 else None,
         )  # fmt: skip
 
 

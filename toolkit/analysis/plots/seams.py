@@ -46,11 +46,18 @@ def _spectrogram(ax: Axes, streamed: Streamed, at: int) -> None:
     size, reach = round(WINDOW_SECONDS * rate), SPECTRUM_MS * rate // 1000
     margin = reach + size // 2
     near = np.pad(streamed.samples, margin)[at : at + 2 * margin]
-    windows = sliding_window_view(near, size)[:: max(1, size // 8)] * np.blackman(size)
-    level = 20 * np.log10(np.abs(np.fft.rfft(windows, 2 * size)).T / (size / 4) + 1e-9)
+    windows = sliding_window_view(near, size)[:: max(1, size // 4)] * np.blackman(size)
+    level = 20 * np.log10(np.abs(np.fft.rfft(windows)).T / (size / 4) + 1e-9)
     extent = (-SPECTRUM_MS, SPECTRUM_MS, 0, rate / 2000)
     top = float(level.max())
     ax.imshow(
-        level, origin="lower", aspect="auto", extent=extent, cmap="magma", vmin=top - RANGE_DB, vmax=top
+        level,
+        origin="lower",
+        aspect="auto",
+        extent=extent,
+        cmap="magma",
+        interpolation="nearest",
+        vmin=top - RANGE_DB,
+        vmax=top,
     )
     ax.set_title(f"streamed, {RANGE_DB} dB from black to white", size=style.SMALL, loc="right")

@@ -21,6 +21,8 @@ from toolkit.events import Event
 LANES = ("user audio", "transcripts", "prefill", "tokens", "audio chunks", "playback")
 USER, TRANSCRIPTS, PREFILL, TOKENS, CHUNKS, PLAYBACK = 0.0, 1.1, 2.3, 3.0, 4.4, 5.1  # from the top
 BAR = 0.42
+LATENCY = "#FBF8CF"
+AROUND = 6.0  # seconds of one turn that are shown before and after the wait for its reply
 ENVELOPE_STEP = 0.02  # seconds
 LABELLED_SECONDS = 30  # a wider view has no room for words
 _WORK = {  # an event's lane and colour
@@ -39,8 +41,8 @@ def timeline(
 ) -> Axes:
     """One turn, or all of them. A box is as long as its compute.
 
-    `span` is the range of seconds to show. They count from the end of speech if there is one turn, and
-    otherwise from the start.
+    `span` is the range of seconds to show. For one turn they count from the end of speech, and by default
+    a long question or reply is cropped. Otherwise they count from the start.
     """
     events = [event for event in style.events_of(trace) if turn in (None, event.turn)]
     require(events or turn is None, f"the trace has no turn {turn}")
@@ -54,7 +56,11 @@ def timeline(
     attempts = [attempt for attempts in turns.values() for attempt in attempts]
     heard = _user_audio(ax, events, origin)
     last = max([events[-1].time, *(attempt.chunks[-1].end for attempt in attempts if attempt.chunks)])
-    start, stop = span or (min(heard, events[0].time - origin) - 0.05, last - origin + 0.05)
+    start, stop = min(heard, events[0].time - origin) - 0.05, last - origin + 0.05
+    if len(ends) == 1:
+        onset = max([origin, *(attempt.onset or origin for attempt in attempts)])
+        start, stop = max(min(heard, -0.2) - 0.05, -AROUND), min(stop, onset - origin + AROUND)
+    start, stop = span or (start, stop)
     ax.set(xlim=(min(start, stop - 0.01), stop), ylim=(PLAYBACK + 0.45, USER - 0.85))
     ax.set_yticks([USER, TRANSCRIPTS, PREFILL, TOKENS, CHUNKS, PLAYBACK], LANES)
     ax.tick_params(axis="y", length=0)
@@ -118,26 +124,13 @@ def _playback(ax: Axes, attempts: Sequence[Attempt], origin: float, close: bool)
     _boxes(ax, played, PLAYBACK, style.BLUE, close)
     gaps = [(empty - origin, stop - origin) for attempt in attempts for empty, stop in attempt.underruns]
     bars(ax, gaps, PLAYBACK, BAR / 2, style.RED)
-    left, right = ax.get_xlim()
     for attempt in attempts if close else ():
         start, onset = speech_end(attempt), attempt.onset
-        if (
-            start is not None
-            and onset is not None
-            and not attempt.retracted
-            and left < onset - origin < right
-        ):
-            ax.axvspan(start - origin, onset - origin, color=style.YELLOW, alpha=0.25, linewidth=0, zorder=0)
-            label = f"{1000 * (onset - start):.0f} ms"
-            ax.text(
-                (start + onset) / 2 - origin,
-                USER - 0.6,
-                label,
-                ha="center",
-                va="center",
-                weight="bold",
-                size=9,
-            )
+        if start is None or onset is None or attempt.retracted or onset < start:
+            continue
+        ax.axvspan(start - origin, onset - origin, color=LATENCY, linewidth=0, zorder=0)
+        middle, label = (start + onset) / 2 - origin, f"{1000 * (onset - start):.0f} ms"
+        ax.text(middle, USER - 0.6, label, ha="center", va="center", weight="bold", size=9, clip_on=True)
 
 
 def _transcripts(ax: Axes, events: Sequence[Event], origin: float) -> None:
@@ -175,7 +168,7 @@ def _seconds_per_point(ax: Axes) -> float:
 
 
 def _legend(ax: Axes, attempts: Sequence[Attempt]) -> None:
-    keys = {"voice frames": style.PINK, "decoded audio": style.BLUE, "response latency": "#FBF8CF"}
+    keys = {"voice frames": style.PINK, "decoded audio": style.BLUE, "response latency": LATENCY}
     if any(attempt.retracted for attempt in attempts):
         keys["thrown away"] = style.GREY
     if any(attempt.underruns for attempt in attempts):

@@ -1,0 +1,92 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from tests.analysis.scripted import HOSTILE, at, cache, hands_free_turn, many_turns
+from tests.fakes import RATE, tone
+from toolkit import events as ev
+from toolkit.analysis import plots
+from toolkit.analysis.fidelity import Streamed
+from toolkit.analysis.trace import Trace
+from toolkit.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("error")
+OF_A_TRACE = [plots.timeline, plots.waterfall, plots.cache_growth, plots.playback_buffer]
+
+
+def draw(plot, *arguments):
+    ax = Figure(figsize=(10, 4), layout="constrained").subplots()
+    assert plot(*arguments, ax=ax) is ax
+    ax.figure.savefig(io.BytesIO(), dpi=40)
+    return ax
+
+
+def texts(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+def line(ax, label):
+    return next(each for each in ax.lines if each.get_label() == label).get_xydata().tolist()
+
+
+def test_the_timeline_counts_from_the_end_of_speech_and_names_what_was_said():
+    ax = draw(plots.timeline, Trace(hands_free_turn()))
+    assert {"550 ms", "“What is it?”", "What is", "It"} <= set(texts(ax))
+    assert "Pardon?" not in texts(ax)
+    assert ax.get_xlim() == pytest.approx((-2.65, 1.65))
+    assert {"thrown away", "underrun"} <= {text.get_text() for text in ax.get_legend().texts}
+    with pytest.raises(InputError, match="no turn 9"):
+        draw(plots.timeline, hands_free_turn(), 9)
+
+
+def test_the_waterfall_ends_at_the_latency():
+    *stages, total = draw(plots.waterfall, many_turns(2)).patches
+    assert [bar.get_x() for bar in stages] == pytest.approx([0, 50, 150, 220, 300, 360, 400, 500])
+    assert total.get_width() == pytest.approx(550)
+
+
+def test_the_cache_plot_marks_rewinds_and_evictions_where_they_happened():
+    ax = draw(plots.cache_growth, [*hands_free_turn(), at(4, cache("evict", 12, 10))])
+    assert (line(ax, "rewind"), line(ax, "evict")) == ([[1.5, 15], [3.15, 14]], [[4, 22]])
+    assert {"system", "user", "assistant"} <= {text.get_text().strip() for text in ax.get_legend().texts}
+
+
+def test_the_buffer_runs_dry_at_the_underrun():
+    ax = draw(plots.playback_buffer, hands_free_turn())
+    assert ax.lines[0].get_xydata()[:-1] == pytest.approx(
+        np.array([[0, 0], [0, 0.2], [0.2, 0], [0.3, 0], [0.3, 0.8], [1.1, 0]])
+    )
+
+
+def test_the_seam_plot_picks_the_click():
+    clicked = tone(1) + np.float32(0.2) * (np.arange(RATE) >= RATE - 20)
+    wave, spectrum = draw(plots.seam, Streamed(clicked, tone(1), RATE, (10, RATE - 20), (1, 1, 1))).child_axes
+    assert np.abs(np.diff(wave.lines[1].get_ydata())).max() > 0.15
+    treble = spectrum.images[0].get_array()[-20:].mean(axis=0)
+    assert treble.argmax() == pytest.approx(len(treble) / 2, abs=3)
+
+
+def test_distributions_leave_out_what_is_missing():
+    ax = draw(plots.distributions, {"a": [*range(101), None, np.nan], HOSTILE: []})
+    assert texts(ax) == ["p50 50\np90 90"]
+
+
+def test_the_trade_off_joins_the_front():
+    table = pd.DataFrame({"setup": ["a", "b", "$c^$", "d"], "x": [1, 2, 3, np.nan], "y": [3, 1, 2, 0]})
+    ax = draw(plots.trade_off, table, "x", "y")
+    assert (line(ax, "Pareto front"), line(ax, "dominated")) == ([[1, 3], [2, 1]], [[3, 2]])
+
+
+@pytest.mark.parametrize("plot", OF_A_TRACE)
+@pytest.mark.parametrize("events", [[], [at(1, ev.TurnStart())], hands_free_turn("$x^$ 你好\0", "$^$ 🙂")])
+def test_any_trace_can_be_drawn(plot, events):
+    ax = draw(plot, events)
+    assert ax.texts or ax.lines or ax.get_yticklabels()
+
+
+def test_a_long_trace_needs_no_more_artists_than_a_short_one():
+    short, long = (draw(plots.timeline, many_turns(count)) for count in (10, 100))
+    assert len(long.get_children()) == len(short.get_children())

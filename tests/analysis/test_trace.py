@@ -1,0 +1,229 @@
+import io
+import json
+import random
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.analysis.scripted import HOSTILE, at, hands_free_turn
+from tests.fakes import RATE, fake_engine, tone
+from toolkit import Settings, StreamingSession
+from toolkit import events as ev
+from toolkit.analysis import records
+from toolkit.analysis.chrome import LANES, chrome_trace
+from toolkit.analysis.latency import turn_figures
+from toolkit.analysis.trace import Trace, TraceWriter
+from toolkit.errors import InputError
+
+STORED = Path(__file__).with_name("trace-v1.jsonl")
+ROOT = Path(__file__).parents[2]
+ENDLESS = """
+import sys
+from tests.fakes import fake_engine
+from toolkit import StreamingSession
+from toolkit.analysis.trace import TraceWriter
+session = StreamingSession(fake_engine())
+"""
+
+
+def take_turn(session):
+    session.feed_audio(tone(0.5), RATE)
+    list(session.generate())
+
+
+def every_kind():
+    rest = [
+        ev.Forgotten(2, "reset"),
+        ev.Interrupt(5000, "It", " is red."),
+        ev.Checkpoint("snapshot", 22),
+        ev.Notice(HOSTILE),
+        records.Configured("{}"),
+        records.Outline("user", 10, RATE, 0.0, None),
+    ]
+    return [*hands_free_turn(), *(at(4, event) for event in rest)]
+
+
+def test_every_kind_of_event_survives_a_file(tmp_path):
+    events = every_kind()
+    assert {event.kind for event in events} == set(records.KINDS)
+    Trace(events, {"note": HOSTILE}).save(tmp_path / "t.jsonl")
+    loaded = Trace.load(tmp_path / "t.jsonl")
+    assert (loaded.events, loaded.meta) == (events, {"note": HOSTILE})
+    assert np.array_equal(loaded.sound("user")[0], np.full(round(2.6 * RATE), 0.25))
+    assert len(loaded.sound("reply")[0]) == RATE  # without the retracted reply
+
+
+def test_a_trace_without_sound_gives_the_same_figures(tmp_path):
+    Trace(hands_free_turn()).save(tmp_path / "t.jsonl", audio=False)
+    loaded = Trace.load(io.BytesIO((tmp_path / "t.jsonl").read_bytes()))
+    assert turn_figures(loaded.events) == turn_figures(hands_free_turn())
+    assert not len(loaded.sound("user")[0])
+    assert (tmp_path / "t.jsonl").stat().st_size < 5000
+
+
+def test_a_stored_trace_of_version_1_is_still_read():
+    trace = Trace.load(STORED)
+    (turn,) = turn_figures(trace.events)
+    assert (turn.transcript, turn.latency_ms, turn.unheard) == ("What is it?", pytest.approx(550), " is red.")
+    assert trace.sound("user")[0].tolist() == [0, 0.5, -0.5]
+    assert trace.meta["seed"] == 0
+
+
+def test_the_writer_stores_what_is_recorded_with_the_facts_of_the_run(tmp_path):
+    session, threads = (
+        StreamingSession(fake_engine(), Settings().updated({"seed": 7})),
+        threading.active_count(),
+    )
+    trace = Trace.record(session)
+    with TraceWriter(tmp_path / "t.jsonl", session):
+        take_turn(session)
+        session.configure(session.settings.updated({"max_new_tokens": 5}))
+        take_turn(session)
+    loaded = Trace.load(tmp_path / "t.jsonl")
+    assert loaded.events == trace.events
+    assert (loaded.meta["seed"], loaded.meta["settings"]["max_new_tokens"]) == (7, 96)
+    assert loaded.meta["hardware"]["cores"] >= 1
+    (change,) = (event for event in loaded.events if event.kind == "configured")
+    assert json.loads(change.settings)["max_new_tokens"] == 5
+    assert (len(session.observers), threading.active_count()) == (1, threads)
+
+
+def test_a_models_own_kind_of_event_becomes_a_step(tmp_path):
+    @dataclass(frozen=True)
+    class Glance(ev.Event):
+        picture: object
+
+    Trace([at(1, Glance(object()), 0.5)]).save(tmp_path / "t.jsonl")
+    assert Trace.load(tmp_path / "t.jsonl").events == [at(1, ev.Step("Glance"), 0.5)]
+    assert records.decode(b'{"kind": "later", "time": 2, "new": []}') == ev.Step("later", time=2)
+
+
+def test_a_file_cut_anywhere_is_read_to_its_last_whole_record():
+    data, events = STORED.read_bytes(), Trace.load(STORED).events
+    for cut in range(data.index(b"\n"), len(data), 7):
+        assert Trace.load(io.BytesIO(data[:cut])).events == events[: data[: cut + 1].count(b"\n") - 1]
+
+
+def test_a_killed_process_leaves_a_readable_trace(tmp_path):
+    path = tmp_path / "t.jsonl"
+    script = f"{ENDLESS}TraceWriter(sys.argv[1], session)\nwhile True: list(session.generate('Hi'))"
+    with subprocess.Popen([sys.executable, "-c", script, path], cwd=ROOT) as process:
+        while process.poll() is None and not (path.exists() and path.stat().st_size > 300_000):
+            time.sleep(0.01)
+        process.kill()
+    turns = turn_figures(Trace.load(path).events)
+    assert len(turns) > 2
+    assert {turn.reply for turn in turns[:-1]} == {"Red. Green. Blue. "}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and a limit on file size")
+def test_a_full_disk_is_a_clear_error_and_the_conversation_goes_on(tmp_path):
+    with pytest.raises(InputError, match="Cannot write /dev/full: no space left"):
+        TraceWriter("/dev/full", StreamingSession(fake_engine()))
+    script = f"""{ENDLESS}
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+with TraceWriter(sys.argv[1], session):
+    for _ in range(5): list(session.generate('Hi'))
+    print(len(session.history))
+"""
+    path = tmp_path / "t.jsonl"
+    run = subprocess.run([sys.executable, "-B", "-c", script, path], cwd=ROOT, capture_output=True, text=True)
+    assert run.stdout == "10\n"
+    assert run.stderr.endswith(f"InputError: Cannot write {path}: file too large.\n")
+    assert turn_figures(Trace.load(path).events)[0].reason == "finished"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "it is empty"),
+        (b"RIFF\xff\x00", "it is not a trace"),
+        (b'{"format": "speech-toolkit-trace", "version": 2}\n', "version 2"),
+        (records.encode_header({}) + b"[" * 100_000 + b"\n", "line 2: it is not JSON"),
+        (records.encode_header({}) + b'{"kind": "text"}\n', "line 2: this text record lacks a field"),
+        (records.encode_header({}) + b'\n{"kind": "retract", "time": NaN}\n', "line 3: the time"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, data, message):
+    (tmp_path / "bad.jsonl").write_bytes(data)
+    with pytest.raises(InputError, match=f"bad.jsonl: .*{message}"):
+        Trace.load(tmp_path / "bad.jsonl")
+
+
+def test_line_ends_and_a_byte_order_mark_from_an_editor_are_accepted():
+    edited = b"\xef\xbb\xbf" + STORED.read_bytes().replace(b"\n", b"\r\n\r\n")
+    assert Trace.load(io.BytesIO(edited)).events == Trace.load(STORED).events
+
+
+def test_a_damaged_trace_is_refused_or_fully_usable():
+    values = [
+        None,
+        True,
+        -1,
+        0,
+        3,
+        1.5,
+        10**14,
+        10**400,
+        float("inf"),
+        "",
+        "\ud800",
+        "QUJD",
+        [],
+        [[1]],
+        {"a": 1},
+    ]
+    chance, outcomes = random.Random(0), Counter()
+    for _ in range(600):
+        lines = STORED.read_bytes().splitlines()
+        row = chance.randrange(len(lines))
+        record = json.loads(lines[row])
+        record[chance.choice(list(record))] = chance.choice(values)
+        lines[row] = json.dumps(record).encode()
+        if chance.random() < 0.2:
+            cut = chance.randrange(len(lines[row]))
+            lines[row] = lines[row][:cut] + chance.randbytes(2) + lines[row][cut + 1 :]
+        lines[1:] = chance.sample(lines[1:], 30) if chance.random() < 0.3 else lines[1:]
+        try:
+            trace = Trace.load(io.BytesIO(b"\n".join(lines) + b"\n"))
+        except InputError:
+            outcomes["refused"] += 1
+            continue
+        assert trace._repr_html_().encode()
+        json.dumps(chrome_trace(trace.events, {}), allow_nan=False)
+        outcomes["used"] += 1
+    assert min(outcomes["refused"], outcomes["used"]) > 100
+
+
+def test_tables_have_a_row_for_each_event_and_turn():
+    trace = Trace(hands_free_turn())
+    events, turns = trace.to_pandas(), trace.turns()
+    assert list(events.kind) == [event.kind for event in trace.events]
+    assert list(events[events.kind == "audio"].samples) == [8000, 3200, 12800]
+    assert turns.loc[1, "detect_ms":"lead_in_ms"].sum() == pytest.approx(turns.latency_ms[1])
+    assert (len(Trace().to_pandas().kind), len(Trace().turns().latency_ms)) == (0, 0)
+
+
+def test_chrome_export_puts_each_step_in_its_lane(tmp_path):
+    Trace(hands_free_turn()).save_chrome(tmp_path / "t.json")
+    entries = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    slices = {lane: [e for e in entries if e["ph"] == "X" and LANES[e["tid"] - 1] == lane] for lane in LANES}
+    assert (slices["latency"][0]["ts"], sum(e["dur"] for e in slices["latency"])) == (3_000_000, 550_000)
+    assert [e["name"] for e in slices["playback"]] == ["playing", "underrun", "playing"]
+    for lane in slices.values():  # Perfetto drops slices that overlap in part
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(lane))
+
+
+def test_tracing_loads_no_heavy_library():
+    script = "import sys, toolkit.analysis.trace; print({'pandas', 'matplotlib', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+from toolkit.cli import main
+
+STORED = Path(__file__).parents[1] / "analysis"
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as exit:
+        main(["report", *map(str, arguments)])
+    return exit.value.code or 0
+
+
+def test_the_command_takes_traces_and_results(tmp_path):
+    out, chrome = tmp_path / "r.html", tmp_path / "t.json"
+    assert run(STORED / "trace-v1.jsonl", STORED / "results-v1.jsonl", "--out", out, "--chrome", chrome) == 0
+    assert all(words in out.read_text("utf-8") for words in ("What is it?", "Headline figures"))
+    assert "traceEvents" in chrome.read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "out", "message"),
+    [
+        ("missing.jsonl", "r.html", "missing.jsonl: no such file"),
+        ("notes.txt", "r.html", "notes.txt: it is not a trace"),
+        ("notes.txt", "notes.txt", "would be overwritten"),
+        ("notes.txt", "nowhere/r.html", "its folder does not exist"),
+    ],
+)
+def test_bad_input_gets_one_line_and_nothing_is_written(tmp_path, capsys, file, out, message):
+    (tmp_path / "notes.txt").write_text("hello")
+    assert run(tmp_path / file, "--out", tmp_path / out) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["hello"]
