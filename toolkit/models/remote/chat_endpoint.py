@@ -50,7 +50,7 @@ class ChatEndpoint:
         return RemoteResponder(self)
 
     def complete(self, request: dict[str, Any]) -> Generator[tuple[str, str, int] | None, None, None]:
-        """Each chunk's text, finish reason and count of prompt tokens, where it has them; None while waiting."""
+        """Each chunk's text, finish reason and count of prompt tokens, or None while waiting."""
         body = {"model": self.name, "stream": True, "stream_options": {"include_usage": True}, **request}
         finished = False
         with (
@@ -109,7 +109,7 @@ class ChatEndpoint:
 
 
 class RemoteResponder:
-    """Sends the whole history with each turn. Sizes are the server's last count, plus a guess for the rest."""
+    """Sends the whole history with each turn. Sizes are the server's last count, plus a guess."""
 
     def __init__(self, endpoint: ChatEndpoint) -> None:
         self._endpoint = endpoint

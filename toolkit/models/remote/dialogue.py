@@ -95,8 +95,9 @@ class RemoteDialogue(ABC):
                 else:
                     closed = closed or (isinstance(event, ev.Transcript) and event.final)
                     yield event
-        finally:
+        except BaseException:
             self._stop()
+            raise
         if not closed:
             yield ev.Transcript(self._words, final=True)
         yield end
@@ -111,8 +112,8 @@ class RemoteDialogue(ABC):
                 self._poll(Settings(), WAIT)
 
     def _until_answered(self, settings: Settings) -> Iterator[Event]:
-        """A reply that ends before the server has the whole turn is not its answer, nor is a cancelled one."""
-        deadline = time.monotonic() + self.waits.reply + self.buffer.pending / self.rate
+        """A reply is not the answer if it is cancelled, or ends before the server has the whole turn."""
+        deadline = time.monotonic() + self.waits.server + self.waits.reply + self.buffer.pending / self.rate
         while not self._delivered():
             yield from self._step(settings)
             if time.monotonic() > deadline:
@@ -128,6 +129,7 @@ class RemoteDialogue(ABC):
                 yield event
                 if isinstance(event, ev.End) and event.reason != "cancelled":
                     return
+        self._stop()
         yield ev.End("limit", f"the reply went on for {self.waits.reply:g} s")
 
     def _step(self, settings: Settings) -> Iterator[Event]:
@@ -167,13 +169,13 @@ class RemoteDialogue(ABC):
     def _stop(self) -> None:
         """Drop the rest of the reply that is under way, with its `End`."""
         self._muted = self._speaking
+        self._outbox = deque(e for e in self._outbox if not isinstance(e, ev.Text | ev.Audio | ev.End))
 
     def _interrupt(self) -> None:
         """As `_stop`, for a caller who is polling and so needs an `End` now."""
         if (self._speaking and not self._muted) or any(isinstance(e, ev.End) for e in self._outbox):
-            kept = [e for e in self._outbox if not isinstance(e, ev.Text | ev.Audio | ev.End)]
-            self._outbox = deque([*kept, ev.End("cancelled")])
             self._stop()
+            self._outbox.append(ev.End("cancelled"))
 
     def _forget(self, politely: bool) -> None:
         self._disconnect(politely)

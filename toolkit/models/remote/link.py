@@ -53,7 +53,7 @@ class Link:
         except TimeoutError:
             return None
         except ConnectionClosed as error:
-            raise Dropped(error.rcvd and error.rcvd.reason or "the connection closed") from error
+            raise Dropped((error.rcvd and error.rcvd.reason) or "the connection closed") from error
 
     def close(self, flush: bool = True) -> None:
         """Hang up; with `flush`, after a moment to send what is queued."""

@@ -75,8 +75,8 @@ class MiniCpmDialogue(RemoteDialogue):
         self._position: str | None = None  # the latest acknowledgement, if it is unsent
 
     def hear(self, samples: Samples) -> None:
-        loud = len(samples) and np.sqrt(np.mean(np.square(samples))) >= SPEECH_RMS
-        self.buffer.add(samples, RATE, is_speech=bool(loud), force_listen=self._force_listen)
+        sound = np.any(np.abs(samples) >= SPEECH_RMS)  # a turn without any is not committed
+        self.buffer.add(samples, RATE, is_speech=bool(sound), force_listen=self._force_listen)
 
     def force_listen(self, on: bool = True) -> None:
         """Keep the model from speaking during the audio heard from now on. Off also frees what is unsent."""
@@ -231,7 +231,8 @@ class MiniCpmDialogue(RemoteDialogue):
 
 def _append(unit: Unit) -> str:
     fields = {"audio": wire.pack_audio(unit.samples), "format": "pcm16", "sample_rate_hz": RATE}
-    flags = {"is_speech": unit.is_speech, "force_listen": unit.force_listen}
+    loud = np.sqrt(np.mean(np.square(unit.samples))) >= SPEECH_RMS  # the same however the audio was split
+    flags = {"is_speech": bool(loud), "force_listen": unit.force_listen}
     return wire.encode(
         wire.APPEND, {**fields, **flags, **({"video_frames": [unit.video]} if unit.video else {})}
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import sphn
@@ -48,6 +48,8 @@ class MoshiClient(RemoteDialogue):
     def __init__(self, url: str, waits: Waits) -> None:
         super().__init__(url, waits, InputBuffer(PACKET, RATE))
         self._link: Link | None = None
+        self._awaited: float | None = None  # since when the server has owed us a message
+        self._complaint = ""  # its last error
 
     def hear(self, samples: Samples) -> None:
         self.buffer.add(samples, RATE)
@@ -93,7 +95,7 @@ class MoshiClient(RemoteDialogue):
         query = {"text_temperature": sampling.temperature, "text_topk": sampling.top_k, **seeds}
         self._link = Link(address(self.url, SCHEMES, PATH, query if sampling.temperature else None))
         self._reader, self._writer = sphn.OpusStreamReader(RATE), sphn.OpusStreamWriter(RATE)
-        self._awaited: float | None = time.monotonic()  # since when the server has owed us a message
+        self._awaited = time.monotonic()
         self._sent_until = 0.0  # the clock time at which the audio sent so far was due
         self._silence = self._tail = 0  # samples
         self._marks_ends, self._complaint = False, ""
@@ -151,7 +153,7 @@ class MoshiClient(RemoteDialogue):
             self._outbox.append(ev.Transcript(words, final))
         elif kind in ("reply_end", "clear") and self._speaking:
             reason = "cancelled" if kind == "clear" else event.get("reason")
-            self._end(ev.End(reason if reason in ("limit", "cancelled", "invalid") else "finished"))
+            self._end(ev.End(next((known for known in get_args(ev.Reason) if known == reason), "finished")))
             self._tail = TAIL
         elif kind == "notice":
             self._outbox.append(ev.Notice(f"the server reports: {wire.field(event, 'text', str):.300}"))

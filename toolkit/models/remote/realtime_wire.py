@@ -111,7 +111,7 @@ def status(end: End, cancelled_by: str) -> Json:
 
 
 def read_status(response: Json) -> End:
-    reason = next((r for r, name in STATUS.items() if name == response.get("status")), "finished")
+    reason: Reason = next((r for r, name in STATUS.items() if name == response.get("status")), "finished")
     why = optional(response, "status_details.error.message", str) or optional(
         response, "status_details.reason", str
     )

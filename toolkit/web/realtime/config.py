@@ -32,7 +32,7 @@ class Config:
         return replace(self.detection, push_to_talk=False, lead=LEAD)
 
     def updated(self, session: Json, defaults: TurnTaking) -> Config:
-        """A copy with all of a `session.update`, or an `InputError`. Fields that we have no use for are ignored."""
+        """A copy with all of a `session.update`, or an `InputError`. Unknown fields are ignored."""
         refuse(session, "session", ("tools", "prompt", "ref_audio", "ref_audio_path"))
         require(session.get("type") in (None, "realtime"), "session.type must be realtime")
         voice = optional(session, "audio.output.voice", str)

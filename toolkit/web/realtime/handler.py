@@ -16,7 +16,7 @@ from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.realtime_wire import Json, field, optional
 from toolkit.session import StreamingSession
 from toolkit.web.connection import Switchboard
-from toolkit.web.conversing import ConversationHandler
+from toolkit.web.conversing import QUICK_AUDIO, ConversationHandler
 from toolkit.web.line import Code, Hangup, Line, Message
 from toolkit.web.realtime.config import Config, refuse, wants_audio
 from toolkit.web.realtime.inputs import Detected, Duplex, Input, Manual
@@ -135,6 +135,8 @@ class RealtimeHandler(ConversationHandler):
     def _append(self, samples: ev.Samples, arrived: float) -> None:
         rate = self._config.input_rate
         self.line.audio.spend(len(samples) / rate)
+        if len(samples) > QUICK_AUDIO * rate:
+            self.line.step_aside()
         if len(samples):
             self._out.note_audio(len(samples) / rate, arrived)
             self._input.append(samples, rate, arrived, busy=self._out.active is not None)
@@ -169,6 +171,7 @@ class RealtimeHandler(ConversationHandler):
         if not out.active:
             self._keep_reply()
             out.begin(audio is False, metadata)
+            self.line.step_aside()  # audio that was held back is heard now
             self._input.answer(text)
         if not duplex and self.conversation.state == "waiting":  # the speech turned out to be a noise
             out.translate(ev.End("finished"))

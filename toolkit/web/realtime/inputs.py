@@ -1,4 +1,4 @@
-"""The three ways in which a caller's audio becomes turns: detected, committed by hand, or left to a duplex model."""
+"""How a caller's audio becomes turns: detected, committed by hand, or left to a duplex model."""
 
 from __future__ import annotations
 
@@ -52,39 +52,39 @@ class Detected(Input):
 
 
 class Manual(Input):
-    """Audio is prefilled as it comes, unless that would interrupt a response, and is kept until it is answered."""
+    """Audio is kept until it is answered. That of a plain turn is also prefilled as it comes."""
 
     def __init__(self, conversation: Conversation, relay: Callable[[list[Event]], None]) -> None:
         super().__init__(conversation, relay)
         self._packets: list[tuple[Samples, int]] = []
         self._committed = self._heard = 0  # packets
-        self._seconds = 0.0
+        self._seconds = self._committed_seconds = 0.0
 
     def append(self, samples: Samples, rate: int, arrived: float, busy: bool) -> None:
         fits = self._seconds + len(samples) / rate <= MAX_SECONDS and len(self._packets) < MAX_PACKETS
         require(fits, f"the input buffer is full ({MAX_SECONDS} s); create a response, or clear it")
         self._packets.append((samples, rate))
         self._seconds += len(samples) / rate
-        if not busy:
+        if not (busy or self._committed) and self._heard == len(self._packets) - 1:
             self._hear(len(self._packets))
 
     def commit(self) -> bool:
         before, self._committed = self._committed, len(self._packets)
+        self._committed_seconds = self._seconds
         return self._committed > before
 
     def clear(self) -> None:
         if self._heard > self._committed:
             self._hear(self._committed)
-        self._keep(self._packets[: self._committed])
+        del self._packets[self._committed :]
+        self._seconds = self._committed_seconds
 
     def answer(self, text: str) -> None:
         self._hear(self._committed)
-        self._keep(self._packets[self._committed :])
+        del self._packets[: self._committed]
+        self._seconds, self._committed_seconds = self._seconds - self._committed_seconds, 0.0
         self._committed = self._heard = 0
         super().answer(text)
-
-    def _keep(self, packets: list[tuple[Samples, int]]) -> None:
-        self._packets, self._seconds = packets, sum(len(samples) / rate for samples, rate in packets)
 
     def _hear(self, count: int) -> None:
         """Make the open turn hold exactly the first `count` packets."""

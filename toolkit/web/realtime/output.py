@@ -60,7 +60,7 @@ class Output(Items):
         return self._speech is not None
 
     def speech(self, event: ev.Speech) -> None:
-        """A pause is not passed on, since the user may go on. The response that it leads to ends the speech."""
+        """A pause is not passed on, since the user may go on. The speech stops with its response."""
         position = round(1000 * min(max(self._heard - self._arrived + event.at, 0), self._heard))
         if event.active and not self._speech:
             self._speech, self._span[0] = wire.new_id("item"), position
@@ -103,7 +103,7 @@ class Output(Items):
             self.muted = False
         elif response := self.active:
             response.finish(end, self.cancelled_by)
-        if end.reason == "invalid":
+        elif end.reason == "invalid":
             self._send(wire.error_event("response_failed", end.detail, kind="server_error"))
 
     def _retract(self) -> None:

@@ -1,0 +1,463 @@
+"""`/v1/realtime`, through OpenAI's own client. Every event is also checked against that client's types."""
+
+import base64
+import json
+import random
+import threading
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from openai import OpenAI
+from openai.types.realtime import RealtimeServerEvent
+from pydantic import TypeAdapter
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+from tests.models.remote.fake_omni import FakeOmni
+from tests.models.remote.loopback import PATIENCE, socket_server
+from toolkit import TextStreamBridge, load_engine
+from toolkit import events as ev
+from toolkit.engine import Engine
+from toolkit.generation.chat import MAX_TEXT, Settings
+from toolkit.models.moshi import tiny
+from toolkit.models.moshi.engine import load as load_moshi
+from toolkit.streams.audio import resample, to_pcm16
+from toolkit.streams.files import save_audio
+from toolkit.web.options import Limits, ServerOptions
+from toolkit.web.realtime import inputs
+from toolkit.web.server import Server
+
+RATE = 24_000
+MANUAL = {"audio": {"input": {"turn_detection": None}}}
+TYPES = TypeAdapter(RealtimeServerEvent)
+TRANSCRIBED = "conversation.item.input_audio_transcription.completed"
+AUDIO, WORDS = "response.output_audio.delta", "response.output_audio_transcript.delta"
+WHISTLE = (0.02 * np.sin(np.arange(160_000))).astype(np.float32)  # unlike `loud`, which is then no echo
+
+
+class Loudness:
+    rate, hop = 16_000, 512
+
+    def __init__(self):
+        self.rest = np.zeros(0, np.float32)
+
+    def push(self, samples):
+        audio = np.concatenate([self.rest, samples])
+        whole, self.rest = np.split(audio, [len(audio) // self.hop * self.hop])
+        return [float(np.abs(frame).max() > 0.05) for frame in whole.reshape(-1, self.hop)]
+
+
+class Counter:
+    """Hears how many tenths of a second were loud, and says three words of 10 s each."""
+
+    length = 0
+
+    def __init__(self, chats):
+        self.chats, self.loud = chats, 0
+
+    def begin_turn(self):
+        self.loud = 0
+
+    def hear(self, samples):
+        self.loud += np.count_nonzero(samples > 0.1)
+
+    def prefill(self, chat):
+        yield from ()
+
+    def reply(self, chat, text):
+        self.chats.append(chat)
+        yield ev.Transcript(text or f"{round(self.loud / 1600)} tenths", final=True)
+        for word in ("One", " two", " six"):
+            yield ev.Text(word)
+            yield ev.Audio(WHISTLE, 16_000)
+            if text == "fail":
+                raise RuntimeError("the model broke")
+        while text == "go on":
+            threading.Event().wait(0.005)
+            yield ev.Step("thinking")
+        yield ev.End("finished")
+
+    def close(self):
+        pass
+
+
+class Client:
+    def __init__(self, connection):
+        self.api, self.seen = connection, []
+
+    def until(self, kind):
+        """The events up to and including the next of that type."""
+        start = len(self.seen)
+        while len(self.seen) == start or self.seen[-1].type != kind:
+            raw = self.api._connection.recv(PATIENCE)
+            self.seen.append(self.api.parse_event(raw))
+            if not self.seen[-1].type.startswith("toolkit."):
+                TYPES.validate_json(raw)
+            assert kind == "error" or self.seen[-1].type != "error", raw
+        return self.seen[start:]
+
+    def update(self, values):
+        self.api.session.update(session={"type": "realtime", **values})
+        return self.until("session.updated")[-1].session
+
+    def append(self, samples):
+        for piece in np.array_split(samples, max(1, len(samples) // 2400)):
+            self.api.input_audio_buffer.append(audio=base64.b64encode(to_pcm16(piece)).decode())
+
+    def ask(self, text, until="response.done", response=None):
+        item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+        self.api.conversation.item.create(item=item)
+        self.api.response.create(response=response or {})
+        return self.until(until)
+
+    def answer(self):
+        self.api.input_audio_buffer.commit()
+        self.api.response.create()
+        return self.until("response.done")
+
+    def refused(self, event):
+        self.api.send({**event, "event_id": "mine"})
+        error = self.until("error")[-1].error
+        assert error.event_id == "mine"
+        return f"{error.code}: {error.message}"
+
+
+@contextmanager
+def calling(server, key="key"):
+    with OpenAI(api_key=key, base_url=f"http://127.0.0.1:{server.port}/v1").realtime.connect(
+        model="any"
+    ) as api:
+        client = Client(api)
+        client.until("session.created")
+        yield client
+
+
+def serving(engine, settings=None):
+    options = ServerOptions(port=0, token="key", limits=Limits(message_bytes=2**20))
+    return Server(engine, options, settings, page=False)
+
+
+@pytest.fixture(scope="module")
+def chats():
+    """What the model was shown, for each reply."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def server(chats):
+    with serving(Engine(lambda: Counter(chats), detector=Loudness)) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    with calling(server) as client:
+        yield client
+
+
+def loud(seconds):
+    return np.full(int(seconds * RATE), 0.3, np.float32)
+
+
+def of(kind, events):
+    return [event for event in events if event.type == kind]
+
+
+def said(events, kind=WORDS):
+    return "".join(event.delta for event in of(kind, events))
+
+
+def audio(events):
+    return np.frombuffer(b"".join(base64.b64decode(event.delta) for event in of(AUDIO, events)), "<i2")
+
+
+def history(chat):
+    return [message.text for message in chat.history]
+
+
+def test_the_real_engine_answers_speech_with_speech(engine):
+    bridge = TextStreamBridge(engine.voice)
+    question = np.concatenate(list(bridge.stream(["Tell me the capital of France."])))
+    with serving(engine, Settings(max_new_tokens=12)) as server, calling(server) as client:
+        client.update(MANUAL)
+        client.append(resample(question, bridge.rate, RATE))
+        events = client.answer()
+    assert "capital of france" in of(TRANSCRIBED, events)[0].transcript.lower()
+    assert "Paris" in said(events)
+    assert np.count_nonzero(np.abs(audio(events)) > 300) > RATE / 2
+
+
+def test_the_manuals_example_runs(server, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "realtime.md").read_text()
+    code = manual.split("```python")[1].split("```")[0]
+    exec(code.replace("7860", str(server.port)).replace("unused", "key"), {})
+    assert capsys.readouterr().out == "One two six"
+
+
+def test_a_turn_by_hand_gives_the_protocols_events_in_order(client):
+    assert client.update(MANUAL).audio.input.turn_detection is None
+    client.append(loud(0.5))
+    events = client.answer()
+    assert list(dict.fromkeys(event.type for event in events)) == [
+        *("input_audio_buffer.committed", "conversation.item.added", "conversation.item.done"),
+        *("response.created", TRANSCRIBED, "response.output_item.added", "response.content_part.added"),
+        *(WORDS, AUDIO, "response.output_audio.done", "response.output_audio_transcript.done"),
+        *("response.content_part.done", "response.output_item.done", "response.done"),
+    ]
+    (heard,), response = of(TRANSCRIBED, events), events[-1].response
+    assert (heard.transcript, heard.item_id, heard.usage.seconds) == ("5 tenths", events[0].item_id, 0.5)
+    assert (response.status, response.output[0].content[0].transcript) == ("completed", "One two six")
+    assert len(audio(events)) == 30 * RATE
+
+
+def test_only_committed_audio_is_answered_and_the_rest_waits(client, chats):
+    client.update(MANUAL)
+    client.append(loud(0.3))
+    client.api.input_audio_buffer.commit()
+    client.append(loud(0.7))
+    client.api.input_audio_buffer.clear()
+    client.append(loud(0.2))
+    client.api.input_audio_buffer.commit()
+    client.append(loud(0.9))
+    client.api.response.create()
+    events = client.until("response.done")
+    assert of("input_audio_buffer.cleared", events)
+    assert [of(TRANSCRIBED, e)[0].transcript for e in (events, client.answer())] == ["5 tenths", "9 tenths"]
+    assert history(chats[-1]) == ["5 tenths", "One two six"]
+
+
+def test_audio_during_a_response_does_not_stop_it_but_cancel_does(client):
+    client.update(MANUAL)
+    client.ask("go on", until=AUDIO)
+    client.append(loud(0.4))
+    assert "already_has_active_response" in client.refused({"type": "response.create"})
+    assert not of("response.done", client.seen)
+    client.api.response.cancel()
+    response = client.until("response.done")[-1].response
+    assert (response.status, response.status_details.reason) == ("cancelled", "client_cancelled")
+    assert of(TRANSCRIBED, client.answer())[0].transcript == "4 tenths"
+
+
+@pytest.mark.parametrize("session", [MANUAL, {}])
+def test_history_keeps_a_whole_reply_unless_it_is_truncated(client, chats, session):
+    client.update(session)
+    client.ask("first")
+    item = client.ask("second")[-1].response.output[0].id
+    cut = {"type": "conversation.item.truncate", "item_id": item, "content_index": 0}
+    assert "from 0 to 30000" in client.refused({**cut, "audio_end_ms": 30_001})
+    client.api.conversation.item.truncate(item_id=item, content_index=0, audio_end_ms=20_000)
+    assert client.until("conversation.item.truncated")[-1].audio_end_ms == 20_000
+    client.ask("third")
+    assert history(chats[-1]) == ["first", "One two six", "second", "One two"]
+
+
+def test_detected_speech_is_answered_and_can_interrupt(client):
+    detection = {"type": "server_vad", "silence_duration_ms": 300}
+    assert client.update({"audio": {"input": {"turn_detection": detection}}}).audio.input.turn_detection
+    client.append(np.concatenate([np.zeros(RATE), loud(0.6), np.zeros(RATE)]))
+    events = client.until("response.done")
+    started, stopped, committed = events[:3]
+    assert (started.audio_start_ms, stopped.audio_end_ms) == pytest.approx((1000, 1600), abs=100)
+    assert started.item_id == stopped.item_id == committed.item_id == of(TRANSCRIBED, events)[0].item_id
+    assert said(events) == "One two six"
+    client.ask("go on", until=AUDIO)
+    client.append(loud(0.5))
+    assert client.until("response.done")[-1].response.status_details.reason == "turn_detected"
+    assert of(TRANSCRIBED, client.until("response.done"))[0].transcript == "5 tenths"
+
+
+def test_a_hesitation_takes_back_the_response_and_its_items(client):
+    client.update({"audio": {"input": {"turn_detection": {"type": "server_vad"}}}})
+    client.append(np.concatenate([loud(0.5), np.zeros(int(0.7 * RATE))]))
+    first = client.until("response.created")
+    client.append(loud(0.3))
+    events = client.until("input_audio_buffer.speech_started")
+    assert first[0].item_id in [event.item_id for event in of("conversation.item.deleted", events)]
+    assert of(TRANSCRIBED, client.until("response.done"))[0].transcript == "8 tenths"
+
+
+def test_settings_change_and_the_history_stays(client, chats):
+    client.ask("first")
+    session = client.update(
+        {"instructions": "Be brief.", "output_modalities": ["text"], "max_output_tokens": 7}
+    )
+    assert (session.instructions, session.output_modalities) == ("Be brief.", ["text"])
+    events = client.ask("second", response={"metadata": {"mine": "1"}})
+    assert said(events, "response.output_text.delta") == "One two six"
+    assert not of(AUDIO, events)
+    assert events[-1].response.metadata == {"mine": "1"}
+    assert (chats[-1].settings.system, chats[-1].settings.max_new_tokens) == ("Be brief.", 7)
+    assert history(chats[-1]) == ["first", "One two six"]
+
+
+def test_a_model_that_fails_ends_only_its_response(client):
+    response = client.ask("fail")[-1].response
+    assert (response.status, response.status_details.error.message) == ("failed", "the model broke")
+    assert client.ask("again")[-1].response.status == "completed"
+
+
+def update(**values):
+    return {"type": "session.update", "session": {"instructions": "Changed.", **values}}
+
+
+def item(part):
+    return {"type": "conversation.item.create", "item": {"role": "user", "content": [part]}}
+
+
+REFUSED = [
+    ({"type": "dance"}, "unknown_event"),
+    ({"type": "input_audio_buffer.append", "audio": "not base64!"}, "base64"),
+    ({"type": "input_audio_buffer.append", "audio": "AA=="}, "even number of bytes"),
+    ({"type": "input_audio_buffer.append"}, "audio is missing"),
+    ({"type": "input_audio_buffer.commit"}, "commit_empty"),
+    ({"type": "response.create"}, "nothing_to_answer"),
+    ({"type": "response.create", "response": {"instructions": "Sing."}}, "not supported"),
+    ({"type": "response.cancel"}, "response_cancel_not_active"),
+    ({"type": "conversation.item.truncate", "item_id": "x", "audio_end_ms": 0}, "item_not_found"),
+    (update(audio={"output": {"voice": __file__}}), "there is no voice"),
+    (update(ref_audio=__file__), "not supported"),
+    (update(audio={"input": {"format": {"type": "audio/pcmu"}}}), "audio/pcm"),
+    (update(audio={"input": {"format": {"rate": 0}}}), "rate must be"),
+    (update(tools=[{"type": "function"}]), "not supported"),
+    (update(max_output_tokens=True), "whole number"),
+    (item({"type": "input_image", "image_url": __file__}), "input_text"),
+    (item({"type": "input_text", "text": "x" * (MAX_TEXT + 1)}), "the limit is"),
+]
+
+
+def test_a_bad_event_gets_an_error_and_changes_nothing(client):
+    before = client.update({"audio": {"output": {"voice": "marin"}}})
+    for event, complaint in REFUSED:
+        client.api.send_raw(json.dumps({**event, "event_id": "mine"}))
+        error = client.until("error")[-1].error
+        assert complaint in f"{error.code} {error.message}"
+        assert error.event_id == "mine"
+    assert client.update({}) == before
+
+
+def test_the_input_buffer_and_a_message_are_limited(client, monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_SECONDS", 1)
+    client.update(MANUAL)
+    client.append(loud(0.8))
+    more = base64.b64encode(to_pcm16(loud(0.3))).decode()
+    assert "full" in client.refused({"type": "input_audio_buffer.append", "audio": more})
+    assert of(TRANSCRIBED, client.answer())[0].transcript == "8 tenths"
+    with pytest.raises(ConnectionClosed):
+        client.api.input_audio_buffer.append(audio="A" * 2**20)
+        client.until("error")
+
+
+def test_the_key_is_the_servers_token_from_python_or_a_browser(server):
+    with pytest.raises(InvalidStatus), calling(server, "wrong"):
+        pass
+    offered = ["realtime", "openai-insecure-api-key.key"]
+    with connect(f"ws://127.0.0.1:{server.port}/v1/realtime", subprotocols=offered) as socket:
+        assert socket.subprotocol == "realtime"
+        assert json.loads(socket.recv(PATIENCE))["type"] == "session.created"
+
+
+def test_a_duplex_model_is_given_silence_until_it_has_answered(tmp_path):
+    engine = load_moshi(tiny.write_checkpoint(tmp_path, window=12))
+    with serving(engine) as server, calling(server) as client:
+        client.append(np.random.default_rng(0).normal(0, 0.05, 1920))
+        events = client.answer()
+        assert "typed" in client.refused(item({"type": "input_text", "text": "Hello"}))
+    assert said(events) == events[-1].response.output[0].content[0].transcript != ""
+    assert len(audio(events)) > 5 * 1920
+
+
+def test_a_remote_duplex_model_is_relayed_cancelled_and_its_loss_reported(tmp_path):
+    save_audio(voice := tmp_path / "voice.wav", loud(1), RATE)
+    with socket_server(omni := FakeOmni()) as url:
+        engine = load_engine("minicpm", url=url, reference_voice=str(voice))
+        with serving(engine) as server, calling(server) as client:
+            omni.endless = True
+            client.append(np.concatenate([loud(0.9), np.zeros(int(1.3 * RATE))]))
+            client.until(WORDS)
+            client.api.response.cancel()
+            assert client.until("response.done")[-1].response.status == "cancelled"
+            omni.endless = False
+            client.append(np.concatenate([loud(0.5), np.zeros(3 * RATE)]))
+            assert said(client.until("response.done")) == "Hello there."
+            omni.faults, omni.resumable = {omni.operations: "unread"}, False
+            client.append(np.zeros(RATE))
+            assert "check that it still runs" in client.until("error")[-1].error.message
+
+
+ODD = [
+    None,
+    True,
+    -1,
+    0,
+    1.5,
+    1e308,
+    10**40,
+    "",
+    "inf",
+    "\ud800",
+    "text",
+    [],
+    [[]],
+    ["audio"],
+    {},
+    {"type": {}},
+]
+
+
+def mutated(value, chance):
+    if chance.random() < 0.06:
+        return chance.choice(ODD)
+    if isinstance(value, dict):
+        return {key: mutated(inner, chance) for key, inner in value.items() if chance.random() > 0.04}
+    return [mutated(inner, chance) for inner in value] if isinstance(value, list) else value
+
+
+def garbage(chance):
+    pcm = {"format": {"type": "audio/pcm", "rate": chance.choice([8000, 24_000])}}
+    detection = chance.choice(
+        [None, {"type": "server_vad", "silence_duration_ms": 100}, {"type": "semantic_vad"}]
+    )
+    sound = base64.b64encode(to_pcm16(loud(0.2) * chance.choice([0, 1]))).decode()
+    events = [
+        update(audio={"input": {**pcm, "turn_detection": detection}, "output": pcm}, max_output_tokens=5),
+        update(output_modalities=[chance.choice(["text", "audio"])]),
+        item({"type": "input_text", "text": "Hello"}),
+        {"type": "response.create", "response": {"output_modalities": ["text"], "metadata": {"a": "b"}}},
+        {"type": "conversation.item.truncate", "item_id": "x", "audio_end_ms": 5},
+        *(
+            {"type": kind}
+            for kind in ("response.cancel", "input_audio_buffer.commit", "input_audio_buffer.clear")
+        ),
+        *[{"type": "input_audio_buffer.append", "audio": sound, "event_id": "e"}] * 4,
+    ]
+    text = json.dumps(mutated(chance.choice(events), chance))
+    broken = [
+        text[: chance.randrange(len(text))],
+        chance.randbytes(9),
+        "[" * 50_000,
+        '{"type": NaN}',
+        "9" * 5000,
+    ]
+    return chance.choice(broken) if chance.random() < 0.1 else text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fuzzed_events_never_end_the_conversation(server, caplog, seed):
+    chance, kinds = random.Random(seed), []
+    with ExitStack() as stack:
+        url = f"ws://127.0.0.1:{server.port}/v1/realtime?token=key"
+        socket, other = stack.enter_context(connect(url, max_size=None)), stack.enter_context(calling(server))
+        for _ in range(40):
+            for _ in range(10):
+                socket.send(garbage(chance))
+            socket.send('{"type": "ping", "event_id": "last"}')
+            while (event := json.loads(socket.recv(PATIENCE))).get("error", {}).get("event_id") != "last":
+                assert event.get("error", {}).get("type") != "server_error"
+                kinds.append(event["type"])
+        assert said(other.ask("Hello")) == "One two six"
+    responses = [kind for kind in kinds if kind in ("response.created", "response.done")]
+    assert len(responses) > 4
+    assert (set(responses[::2]), set(responses[1::2])) == ({"response.created"}, {"response.done"})
+    assert not [record for record in caplog.records if record.name.startswith("toolkit")]
