@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from toolkit.analysis.latency import turn_figures
 from toolkit.events import Event
-from toolkit.streams.audio import resample
+from toolkit.streams.audio import check_rate, resample, to_mono
 
 PLAYER_RATE = 24_000
 PLAYER_SECONDS = 120  # the rest of a longer sound is left out, with a note
@@ -38,15 +38,15 @@ class Html(str):
 
 def player(samples: object, rate: int, label: str = "") -> Html:
     """An audio player that holds its sound as MP3, at its true level."""
-    sound = resample(samples, rate, PLAYER_RATE, "HQ").clip(-1, 1)
-    kept, source = sound[: PLAYER_SECONDS * PLAYER_RATE], ""
+    sound, limit = to_mono(samples), PLAYER_SECONDS * check_rate(rate)
+    kept, source = resample(sound[:limit], rate, PLAYER_RATE, "HQ").clip(-1, 1), ""
     if len(kept):
         encoded = io.BytesIO()
         soundfile.write(
             encoded, kept, PLAYER_RATE, format="MP3", compression_level=0.7, bitrate_mode="CONSTANT"
         )
         source = base64.b64encode(encoded.getvalue()).decode()
-    return Html(_macros().player(source, label, PLAYER_SECONDS if len(kept) < len(sound) else None))
+    return Html(_macros().player(source, label, PLAYER_SECONDS if len(sound) > limit else None))
 
 
 def picture(draw: Callable[[Any], object], height: float, description: str) -> Html:

@@ -90,7 +90,7 @@ def sounds(side: str, events: Iterable[Event]) -> list[Outline]:
 
 
 def join_sound(events: Iterable[Event], side: str) -> tuple[Samples, int]:
-    """One side's audio, end to end at the rate of its first piece, without retracted replies."""
+    """One side's audio, end to end at its lowest rate, without retracted replies."""
     pieces: list[ev.UserAudio | ev.Audio] = []
     for event in events:
         if isinstance(event, ev.UserAudio if side == "user" else ev.Audio):
@@ -100,7 +100,7 @@ def join_sound(events: Iterable[Event], side: str) -> tuple[Samples, int]:
                 pieces.pop()
     if not pieces:
         return np.zeros(0, np.float32), 16_000
-    to, runs = pieces[0].rate, groupby(pieces, key=lambda piece: piece.rate)
+    to, runs = min(piece.rate for piece in pieces), groupby(pieces, key=lambda piece: piece.rate)
     joined = [resample(np.concatenate([p.samples for p in run]), rate, to, "HQ") for rate, run in runs]
     return np.concatenate(joined), to
 
