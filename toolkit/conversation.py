@@ -40,6 +40,7 @@ class Conversation:
         self._reply: LiveReply | None = None
         self._background: Iterator[Event] | None = None
         self._stale = True  # the session may have something to prefill
+        self._polled = self._clock()
         self._out: list[Event] = []
 
     @property
@@ -72,7 +73,7 @@ class Conversation:
         if self._microphone and self._awaits_silence():
             times.append(self._microphone.arrived + STALL)
         if not self._microphone and self.session.engine.remote:
-            times.append(now + POLL)
+            times.append(self._polled + POLL)
         return max(0.0, min(times) - now) if times else None
 
     def deadline(self) -> float:
@@ -132,8 +133,9 @@ class Conversation:
     def interrupt(self) -> list[Event]:
         """Stop the reply, keeping what has been played, and drop a turn that has not been answered."""
         self._stop_reply()
-        if self._microphone and self.session.listening and self.session.audio_seconds:
+        if self._microphone and self.session.listening and (self._hearing or self.session.audio_seconds):
             self._hearing = False
+            self._microphone.take(flush=True)
             self._microphone.activity.forget()
             self._change(self.session.begin_turn)
         return self._drain()
@@ -268,6 +270,7 @@ class Conversation:
     def _prefill(self) -> None:
         if self._background is None:
             self._background, self._stale = self.session.prefill(), False
+        self._polled = self._clock()
         try:
             self._out.append(next(self._background))
         except StopIteration:
