@@ -38,7 +38,8 @@ def turn_seconds(engine: Engine, question: Samples, path: Path | None) -> float:
 
 def overhead(engine: Engine, question: Samples, trace: Trace, path: Path, pairs: int) -> dict[str, object]:
     """Turns with and without a writer differ by less than their noise, so its work is also timed alone."""
-    plain, traced = [], []
+    plain: list[float] = []
+    traced: list[float] = []
     for pair in range(pairs):
         for target in (None, path) if pair % 2 else (path, None):
             (traced if target else plain).append(turn_seconds(engine, question, target))

@@ -90,3 +90,7 @@ def test_any_trace_can_be_drawn(plot, events):
 def test_a_long_trace_needs_no_more_artists_than_a_short_one():
     short, long = (draw(plots.timeline, many_turns(count)) for count in (10, 100))
     assert len(long.get_children()) == len(short.get_children())
+
+
+def test_nothing_is_written_outside_the_span():
+    assert not texts(draw(plots.timeline, hands_free_turn(), 1, (1e9, 1e9 + 1)))

@@ -130,7 +130,8 @@ def _playback(ax: Axes, attempts: Sequence[Attempt], origin: float, close: bool)
             continue
         ax.axvspan(start - origin, onset - origin, color=LATENCY, linewidth=0, zorder=0)
         middle, label = (start + onset) / 2 - origin, f"{1000 * (onset - start):.0f} ms"
-        ax.text(middle, USER - 0.6, label, ha="center", va="center", weight="bold", size=9, clip_on=True)
+        if ax.get_xlim()[0] <= middle <= ax.get_xlim()[1]:
+            ax.text(middle, USER - 0.6, label, ha="center", va="center", weight="bold", size=9)
 
 
 def _transcripts(ax: Axes, events: Sequence[Event], origin: float) -> None:
