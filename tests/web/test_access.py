@@ -82,14 +82,6 @@ def test_serving_the_page_contacts_no_other_host(serve, http, monkeypatch):
     assert set(asked) == {("127.0.0.1", server.port)}
 
 
-def test_a_notebook_shows_the_page_with_its_token_and_the_microphone(serve):
-    server = serve(token="sesame")
-    assert (
-        f'<iframe src="http://127.0.0.1:{server.port}/?token=sesame" allow="microphone'
-        in server._repr_html_()
-    )
-
-
 @pytest.mark.parametrize(
     "options", [{"port": 70_000}, {"max_conversations": 0}, {"token": ""}, {"origins": ("*",)}]
 )

@@ -28,7 +28,7 @@ def test_a_spoken_turn_has_the_stated_messages_in_order(serve):
 def test_two_spoken_turns_on_the_real_engine(serve, engine, spoken):
     with Caller(serve(engine), rate=24_000, max_new_tokens=10, monitor=1) as caller:
         for question in ("What is the capital of France?", "And what is the capital of Italy?"):
-            caller.speak(spoken(question))
+            caller.speak(silence(3), spoken(question))
             caller.listen_until("reply_end")
     assert "france" in caller.finals[0]["text"].lower() and "italy" in caller.finals[1]["text"].lower()
     assert len(caller.of("reply_end")) == 2 and caller.of("text")

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import sphn
 from websockets.exceptions import ConnectionClosed
@@ -18,6 +19,7 @@ from tests.fakes import RATE, silence, tone
 from tests.web.fakes import TIMEOUT, Caller, mirror_engine, parrot_engine, recital_engine, until
 from toolkit import StreamingSession
 from toolkit.errors import InputError
+from toolkit.streams.audio import to_pcm16
 from toolkit.web.choices import RANGES, SWITCHES, WORDS
 from toolkit.web.options import ServerOptions
 from toolkit.web.server import Server
@@ -50,7 +52,7 @@ def test_a_caller_past_the_limit_is_told_and_a_place_is_free_at_once(serve):
 def test_time_limits_give_a_reason_though_silence_keeps_coming(serve, limit, reason):
     with Caller(serve(**{limit: 0.3})) as caller:
         with suppress(ConnectionClosed):
-            caller.listen_until("error")
+            caller.of("error") or caller.listen_until("error")
         assert caller.wait("closed")["code"] == 1000
     assert reason in caller.of("error")[0]["text"]
 
@@ -104,7 +106,8 @@ def test_nothing_of_a_dropped_caller_reaches_the_next(serve, hold):
 def test_fast_audio_is_slowed_with_its_lag_reported_and_none_is_lost(serve):
     server = serve(mirror_engine(), audio_burst=0.5, audio_speed=4, queued_bytes=100_000)
     with Caller(server) as caller:
-        caller.speak(tone(5))
+        for piece in np.split(tone(5), 10):
+            caller.socket.send(b"\x01" + to_pcm16(piece))
         while len(caller.audio) < 5 * RATE:
             caller.wait("audio")
     assert caller.of("lag")[0]["seconds"] >= 0.5
@@ -133,7 +136,7 @@ def test_one_message_with_too_much_audio_is_refused(serve):
         assert "too much audio" in caller.wait("error")["text"]
 
 
-@pytest.mark.parametrize("limit", [{"stall_seconds": 0.3}, {"unsent_bytes": 2**20}])
+@pytest.mark.parametrize("limit", [{"stall_seconds": 0.3}, {"unsent_bytes": 2**20, "stall_seconds": 1000}])
 def test_a_caller_that_never_reads_is_dropped(serve, limit):
     server = serve(recital_engine([silence(1)] * 2000, 192_000), **limit)
     server.service.turn_taking = replace(server.service.turn_taking, lead=1000)
@@ -188,18 +191,33 @@ def test_fuzzed_messages_never_end_the_conversation(serve, caplog, path, last, a
     assert still_serves(server) and not caplog.records
 
 
+def with_checksum(page):
+    """An Ogg page whose checksum is right, so that its damage reaches the decoder."""
+    page[22:26], checksum = bytes(4), 0
+    for byte in page:
+        checksum ^= byte << 24
+        for _ in range(8):
+            checksum = (checksum << 1) ^ (0x104C11DB7 if checksum >> 31 else 0)
+    page[22:26] = checksum.to_bytes(4, "little")
+    return page
+
+
 def test_fuzzed_opus_streams_end_cleanly(serve, caplog):
     chance, server = random.Random(2), serve()
-    good = sphn.OpusStreamWriter(24_000).append_pcm(tone(1))
-    for _ in range(30):
-        data = bytearray(good[: chance.randrange(1, len(good))])
-        for _ in range(chance.randrange(4)):
-            data[chance.randrange(min(len(data), chance.choice([130, 9999])))] = chance.randrange(256)
+    good = sphn.OpusStreamWriter(24_000).append_pcm(tone(0.3))
+    threads = psutil.Process().num_threads()
+    for _ in range(100):
+        pages = [bytearray(b"OggS" + page) for page in good.split(b"OggS")[1:]]
+        for page in chance.sample(pages, 2):
+            page[chance.randrange(min(len(page), chance.choice([32, 9999])))] = chance.randrange(256)
+            if chance.random() < 0.8:
+                with_checksum(page)
+        data = b"".join(pages)[: chance.choice([None, chance.randrange(len(good))])]
         with Caller(server, format="opus") as caller, suppress(ConnectionClosed):
             caller.socket.send(b"\x01" + data + good)
             caller.tell("settings", values={})
             until(lambda: caller.next()["type"] in ("settings", "closed"))
-    until(lambda: server.switchboard.conversations == 0)
+    until(lambda: server.switchboard.conversations == 0 and psutil.Process().num_threads() <= threads + 2)
     assert still_serves(server) and not caplog.records
 
 
@@ -209,7 +227,7 @@ def test_two_hundred_calls_leave_memory_and_threads_flat(serve, tmp_path):
     def calls(count):
         for number in range(count):
             with Caller(server, monitor=1) as caller:
-                caller.socket.send(b"\x01" + (np.r_[tone(0.3), silence(1)] * 32767).astype("<i2").tobytes())
+                caller.socket.send(b"\x01" + to_pcm16(np.r_[tone(0.3), silence(1)]))
                 caller.wait("audio" if number % 2 else "reply_end")
         until(lambda: server.switchboard.conversations == 0)
         until(lambda: not any(thread.name == "conversation" for thread in threading.enumerate()))

@@ -211,6 +211,34 @@ def test_the_example_and_the_speak_tab_on_the_real_engine(visit, serve, engine):
     expect(part(page, "sent")).to_have_text("Typed words arrive as they")
 
 
+def test_push_to_talk_answers_when_the_button_is_let_go(playwright, visit, serve, spoken, tmp_path):
+    save_audio(tmp_path / "endless.wav", np.tile(spoken("One two three."), 60), 24_000)
+    with bench.launch(playwright, tmp_path / "endless.wav") as browser:
+        page = visit(serve(page=True).url, browser.new_context())
+        page.locator("summary").click()
+        page.get_by_label("Push to talk").check()
+        part(page, "start").click()
+        part(page, "hold").hover()
+        page.mouse.down()
+        reach(page, "listening")
+        frames = page.evaluate("tap.sent.length")
+        page.wait_for_function(f"tap.sent.length > {frames + 150}")
+        assert page.locator(".bubble").count() == 0
+        page.mouse.up()
+        expect(page.locator(".reply")).to_be_visible()
+
+
+def test_the_page_works_in_a_notebooks_frame_with_a_token(browser, serve):
+    server = serve(page=True, token="sesame")
+    with browser.new_context() as context:
+        notebook = context.new_page()
+        notebook.set_default_timeout(1000 * TIMEOUT)
+        notebook.goto(f"http://localhost:{server.port}/healthz")  # another site than 127.0.0.1
+        notebook.evaluate("html => { document.body.innerHTML = html }", server._repr_html_())
+        send(frame := notebook.frame_locator("iframe"), "hello")
+        expect(frame.locator(".reply")).to_have_text("hello")
+
+
 def test_each_problem_gets_a_plain_message(visit, serve):
     server = serve(loading=True, page=True, max_conversations=1, origins=("http://demo.test",))
     page = visit(server.url)

@@ -46,8 +46,7 @@ def test_clear_drops_the_audio_that_waits(serve):
 
 def test_raw_samples_sent_as_opus_get_a_clear_error(serve):
     with Caller(serve(fake_engine()), format="opus") as caller:
-        for _ in range(20):
-            caller.socket.send(b"\x01" + bytes(range(256)) * 4)
+        caller.socket.send(b"\x01" + bytes(range(256)) * 80)
         assert "format=pcm16" in caller.wait("error")["text"]
 
 

@@ -33,7 +33,9 @@ class Access:
 
         async def send_with_cookie(message: Message) -> None:
             if message["type"] == "http.response.start":
-                cookie = f"{_cookie(request)}={self._options.token}; Path=/; HttpOnly; SameSite=Strict"
+                framed = request.headers.get("sec-fetch-dest") == "iframe"  # as in a notebook
+                reach = "SameSite=None; Secure; Partitioned" if framed else "SameSite=Strict"
+                cookie = f"{_cookie(request)}={self._options.token}; Path=/; HttpOnly; {reach}"
                 message["headers"] = [*message.get("headers", ()), (b"set-cookie", cookie.encode())]
             await send(message)
 

@@ -63,7 +63,7 @@ class Choices:
         return self.updated({name: parse(name, text) for name, text in values.items()})
 
     def as_dict(self) -> dict[str, Any]:
-        values = asdict(self.settings) | asdict(self.turn_taking) | {"voice": self.voice}
+        values: dict[str, Any] = {**asdict(self.settings), **asdict(self.turn_taking), "voice": self.voice}
         values |= values["sampling"] | values["chunking"]
         return {name: values[name] for name in (*WORDS, *SWITCHES, *RANGES)}
 

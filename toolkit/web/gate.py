@@ -18,7 +18,7 @@ class Gate:
         self._waiting: dict[threading.Event, float] = {}
 
     def enter(self, worker: threading.Event, deadline: float) -> bool:
-        """Whether the worker may step now. If not, it is woken when it may. Asking again never loses a place."""
+        """Whether the worker may step now. If not, it is woken when it may. Asking again keeps its place."""
         with self._lock:
             self._waiting[worker] = min(deadline, self._waiting.get(worker, deadline))
             if self._inside is None and self._next() is worker:

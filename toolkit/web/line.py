@@ -146,4 +146,4 @@ class Handler(ABC):
         """Input is waiting this long. Called at most once a second, and with 0 on catching up."""
 
     async def accompany(self) -> None:  # noqa: B027
-        """Runs on the event loop until the connection ends, for output that keeps time through model steps."""
+        """Runs on the event loop until the connection ends, for output that must keep its own time."""

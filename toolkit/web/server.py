@@ -22,6 +22,7 @@ from toolkit.web.options import ServerOptions
 from toolkit.web.service import Service
 
 SHUTDOWN_SECONDS = 3  # for callers to leave, once their conversations have ended
+FRAME_STYLE = "width: 100%; height: 820px; border: 0"
 
 
 class Server:
@@ -80,7 +81,7 @@ class Server:
         url = escape(self.url)
         return (
             f'<a href="{url}" target="_blank">Open in a tab</a>'
-            f'<iframe src="{url}" allow="microphone; autoplay" style="width:100%;height:820px;border:0"></iframe>'
+            f'<iframe src="{url}" allow="microphone; autoplay" style="{FRAME_STYLE}"></iframe>'
         )
 
     def _run(self, listener: socket.socket) -> None:

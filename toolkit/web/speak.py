@@ -51,8 +51,9 @@ class SpeakHandler(Handler):
             )
             self._text += (text[start : start + PIECE] for start in range(0, len(text), PIECE))
             self._waiting += len(text)
-        elif message[0] == wire.EVENT and wire.read_event(message[1:]).get("type") == "end":
-            if not self._text or self._text[-1] is not None:
+        elif message[0] == wire.EVENT:
+            ended = bool(self._text) and self._text[-1] is None
+            if wire.read_event(message[1:]).get("type") == "end" and not ended:
                 self._text.append(None)
 
     def due(self) -> float | None:

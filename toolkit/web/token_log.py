@@ -18,7 +18,7 @@ FORMAT, VERSION = "streaming-speech-toolkit/tokens", 1
 
 
 class TokenLog:
-    """Becomes NAME.safetensors, with `text[N]` and `audio[T, C]`, and NAME.json. Until then rows wait on disk."""
+    """Becomes NAME.safetensors, with `text[N]` and `audio[T, C]`, and NAME.json. Rows wait on disk."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._name = folder, name

@@ -4,15 +4,12 @@ const [HANDSHAKE, AUDIO, TEXT, EVENT, ERROR] = [0, 1, 2, 4, 5];
 const MAX_UNSENT = 2 ** 21; // bytes
 const UNREACHABLE = "The server cannot be reached.";
 
-// A notebook's frame may not keep cookies, so the token is passed on as well.
-const token = new URLSearchParams(location.search).get("token");
-
 /** The conversation on the Talk tab. */
 export const current = { key: null };
 
 function address(path, query = {}) {
   const url = new URL(path, location.origin);
-  url.search = new URLSearchParams(token ? { ...query, token } : query);
+  url.search = new URLSearchParams(query);
   return url;
 }
 
