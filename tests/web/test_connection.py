@@ -130,6 +130,15 @@ def test_a_flood_is_refused(serve):
     assert still_serves(server)
 
 
+def test_bulky_messages_wait_while_others_are_served(serve):
+    with Caller(server := serve(bytes_per_second=100), socket_options={"close_timeout": 0.1}) as caller:
+        caller.tell("unknown", padding="x" * 100_000)
+        caller.tell("text", text="too soon")
+        assert still_serves(server)
+        with pytest.raises(TimeoutError):
+            caller.next(0.2)
+
+
 def test_one_message_with_too_much_audio_is_refused(serve):
     with Caller(serve(audio_burst=1, audio_speed=0.1), format="opus") as caller:
         caller.socket.send(b"\x01" + sphn.OpusStreamWriter(24_000).append_pcm(silence(30)))

@@ -27,6 +27,7 @@ CLOSE_CODES: dict[Code, int] = {
     "busy": 1013,
 }
 FAREWELL_SECONDS = 2.0
+VOLUME_BURST = 8  # seconds' worth of bytes
 READ_AT_ONCE = 32  # messages, before other connections get the event loop
 GONE = (WebSocketDisconnect, RuntimeError, OSError)  # what using a closed socket raises
 
@@ -130,13 +131,14 @@ class _Call:
     async def _receive(self) -> None:
         line, limits = self._line, self._line.limits
         allowance = Allowance(limits.messages_per_second, limits.message_burst)
+        volume = Allowance(limits.bytes_per_second, VOLUME_BURST * limits.bytes_per_second)
         while (received := await self._socket.receive())["type"] == "websocket.receive":
             if allowance.spend(1):
                 raise Hangup("rate_limit", f"more than {limits.messages_per_second:g} messages a second")
-            line.inbox.put(received.get("bytes") or received.get("text") or b"")
+            line.inbox.put(message := received.get("bytes") or received.get("text") or b"")
             line.wake.set()
-            if len(line.inbox) % READ_AT_ONCE == 0:
-                await asyncio.sleep(0)
+            if (wait := volume.spend(len(message))) or len(line.inbox) % READ_AT_ONCE == 0:
+                await asyncio.sleep(wait)
             while line.inbox.bytes > limits.queued_bytes:
                 line.has_room.clear()
                 if line.inbox.bytes > limits.queued_bytes:  # the worker may have made room just now

@@ -18,6 +18,7 @@ class Limits:
     message_bytes: int = 4 * MIB
     messages_per_second: float = 2_000
     message_burst: int = 10_000
+    bytes_per_second: float = 4 * MIB  # after eight seconds' worth; faster input waits
     audio_speed: float = 20.0  # times real time; faster audio waits
     audio_burst: float = 60.0  # seconds
     queued_bytes: int = 4 * MIB  # of input; beyond this the socket is not read
