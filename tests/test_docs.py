@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 import typer
 
-from toolkit import cli
+from toolkit import Settings, cli, save_audio
+from toolkit.web.options import ServerOptions
+from toolkit.web.server import Server
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -15,12 +17,18 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, engine, tmp_path, monkeypatch):
+def test_the_examples_run(page, engine, speak, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("toolkit.models.loading.load_engine", lambda: engine)
+    monkeypatch.setattr("toolkit.models.loading.load_engine", lambda *_: engine)
+    for name in ("one", "two"):
+        save_audio(f"{name}.wav", speak("What is the capital of France?"), 16_000)
+    Path("clips.csv").write_text("audio\none.wav\n")
     names = {}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), names)
+    with Server(engine, ServerOptions(port=0), Settings(max_new_tokens=8), page=False) as server:
+        for example in examples(page):
+            exec(compile(example.replace(":7860", f":{server.port}"), page.name, "exec"), names)
+    if "server" in names:
+        names["server"].close()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -61,8 +61,15 @@ def _set_up_output() -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     logger = logging.getLogger("toolkit")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.handlers, logger.propagate = [_Progress()], False
     logger.setLevel(logging.INFO)
+
+
+class _Progress(logging.Handler):
+    """Writes to whatever standard error is at the time, as a progress bar may have redirected it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
 
 
 def _fail(message: str) -> int:

@@ -11,7 +11,7 @@ from toolkit.engine import Detector
 from toolkit.events import Event, Samples, Transcript
 from toolkit.models.whisper.encoding import RATE
 from toolkit.models.whisper.recogniser import Hypothesis, Recogniser
-from toolkit.models.whisper.segments import Segment, Segmenter
+from toolkit.models.whisper.segments import LEAD, Segment, Segmenter
 
 PARTIAL_EVERY = 0.5  # seconds of new speech
 PARTIAL_GROWTH = 0.12  # or this share of the segment, as a pass costs more the longer that is
@@ -35,7 +35,7 @@ class WhisperTranscriber:
         segment, (seen, _) = self._segments.open(), self._latest
         if segment is None or segment == seen:
             return
-        speaking, new = self._segments.speaking, segment.end - (seen.end if seen else segment.start)
+        speaking, new = self._segments.speaking, segment.end - (seen.end if seen else segment.start + LEAD * RATE)
         if not speaking or new >= max(PARTIAL_EVERY * RATE, PARTIAL_GROWTH * len(segment.samples)):
             yield from self._read(segment)
             text = self._text()
