@@ -115,7 +115,7 @@ def onset(samples: Samples) -> int:
 
 def end_of(speech: Samples, recording: Samples, rate: int) -> int:
     """Where `speech` ends in `recording`, by its last two seconds."""
-    tail = resample(speech[-2 * RATE :], RATE, rate, "HQ")
+    tail = resample(speech[-2 * RATE :], RATE, rate)
     size = 1 << (len(recording) + len(tail)).bit_length()
     match = np.fft.irfft(np.fft.rfft(recording, size) * np.fft.rfft(tail, size).conj())
     return int(np.abs(match[: len(recording)]).argmax()) + len(tail)

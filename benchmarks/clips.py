@@ -66,7 +66,7 @@ def load(flags: argparse.Namespace) -> list[Speech]:
 
 def synthesise(voice: Voice, text: str) -> Samples:
     bridge = TextStreamBridge(voice, Settings(first_phrase_words=100))
-    return resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, RATE, "HQ")
+    return resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, RATE)
 
 
 def row(name: str, playbacks: list[Playback]) -> str:

@@ -35,5 +35,5 @@ def speak():
 
     bridge = TextStreamBridge(load_voice("en_US-john-medium"), Settings(first_phrase_words=100))
     return functools.cache(
-        lambda text: resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 16_000, "HQ")
+        lambda text: resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 16_000)
     )

@@ -11,8 +11,9 @@ import numpy as np
 from toolkit.engine import Detector
 from toolkit.events import Samples
 from toolkit.streams.activity import OFFSET, Activity
-from toolkit.streams.audio import Resampler, check_rate, to_mono
+from toolkit.streams.audio import check_rate, to_mono
 from toolkit.streams.echo import EchoFilter
+from toolkit.streams.live_resampler import LiveResampler
 
 KEPT = 4.0  # seconds of frames that nobody has taken
 STIRRING = 0.1  # a probability that often comes a frame before speech, and seldom after its end
@@ -27,7 +28,7 @@ class Microphone:
         self.activity, self.echo = Activity(self.rate, self._hop), EchoFilter(self.rate)
         self.arrived = 0.0  # the clock time of the newest sample
         self.stirring = False  # speech may be about to begin
-        self._resampler: tuple[int, Resampler] | None = None
+        self._resampler: LiveResampler | None = None
         self._rest: Samples = np.zeros(0, np.float32)
         self._frames: deque[Samples] = deque(maxlen=round(KEPT * self.rate / self._hop))
 
@@ -35,10 +36,10 @@ class Microphone:
         """Yields after each whole frame, when `activity` is up to date with it."""
         check_rate(rate)
         samples = to_mono(pcm)
-        if not self._resampler or self._resampler[0] != rate:
+        if not self._resampler or self._resampler.rate != rate:
             self._flush_resampler()
-            self._resampler = rate, Resampler(rate, self.rate)
-        self._rest, self.arrived = np.concatenate([self._rest, self._resampler[1].push(samples)]), arrived
+            self._resampler = LiveResampler(rate, self.rate)
+        self._rest, self.arrived = np.concatenate([self._rest, self._resampler.push(samples)]), arrived
         while len(self._rest) >= self._hop:
             frame, self._rest = self._rest[: self._hop], self._rest[self._hop :]
             (probability,) = self._detector.push(frame)
@@ -70,4 +71,4 @@ class Microphone:
 
     def _flush_resampler(self) -> None:
         if self._resampler:
-            self._rest, self._resampler = np.concatenate([self._rest, self._resampler[1].flush()]), None
+            self._rest, self._resampler = np.concatenate([self._rest, self._resampler.flush()]), None

@@ -47,7 +47,7 @@ class StreamingSession:
         self._answered: Turn | None = None  # the last turn of the history, while it can still be cut
         self._undo: deque[Snapshot] = deque(maxlen=UNDO_DEPTH)
         self._turn_start: Snapshot | None = None
-        self._resampler: tuple[int, Resampler] | None = None
+        self._resampler: Resampler | None = None
         self._heard = 0  # samples in this turn
         self._reply: Callable[[], Generator[Event, None, None] | None] = lambda: None
 
@@ -105,10 +105,10 @@ class StreamingSession:
         )
         self._close_reply()
         events = [] if self.listening else self.begin_turn()
-        if not self._resampler or self._resampler[0] != rate:
+        if not self._resampler or self._resampler.rate != rate:
             self._flush_audio()
-            self._resampler = rate, Resampler(rate, self.engine.rate, "HQ")
-        self._hear(self._resampler[1].push(samples))
+            self._resampler = Resampler(rate, self.engine.rate)
+        self._hear(self._resampler.push(samples))
         return [*events, self.emit(ev.UserAudio(samples, rate)), *self._settle()]
 
     def prefill(self) -> Iterator[Event]:
@@ -338,5 +338,5 @@ class StreamingSession:
 
     def _flush_audio(self) -> None:
         if self._resampler:
-            self._hear(self._resampler[1].flush())
+            self._hear(self._resampler.flush())
             self._resampler = None

@@ -89,15 +89,6 @@ def test_pitch_and_length_are_kept():
     assert (len(played), np.abs(np.fft.rfft(played)).argmax()) == (48000, 440)
 
 
-@pytest.mark.parametrize("rate", [24000, 48000])
-def test_the_microphone_path_holds_back_two_pieces_at_most_and_does_not_alias(rate):
-    resampler = Resampler(rate, 16000)
-    out = [resampler.push(piece) for piece in np.split(tone(9000, rate), 50)]
-    held = 320 * np.arange(1, 51) - np.cumsum([len(piece) for piece in out])
-    assert held.max() <= 640
-    assert np.abs(np.concatenate(out)[500:]).max() < 1e-4
-
-
 def test_pcm16_round_trips_and_clips():
     data = np.arange(-(2**15), 2**15).astype("<i2").tobytes()
     assert to_pcm16(from_pcm16(data)) == data

@@ -45,6 +45,6 @@ def spoken(engine):
 
     def synthesise(text):
         bridge = TextStreamBridge(engine, Settings(first_phrase_words=50))
-        return resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 24_000, "HQ")
+        return resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, 24_000)
 
     return synthesise

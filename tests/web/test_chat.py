@@ -57,7 +57,7 @@ def test_a_reply_equals_one_shot_resampling_whatever_its_chunks(serve, rate, pie
     with Caller(serve(engine), rate=rate) as caller:
         caller.ask("go")
     assert len(caller.audio) == rate
-    np.testing.assert_allclose(caller.audio, resample(sound, 22_050, rate, "HQ"), atol=1e-3)
+    np.testing.assert_allclose(caller.audio, resample(sound, 22_050, rate), atol=1e-3)
 
 
 def test_the_first_chunk_leaves_before_the_second_is_made(serve, hold):

@@ -39,7 +39,7 @@ class Html(str):
 def player(samples: object, rate: int, label: str = "") -> Html:
     """An audio player that holds its sound as MP3, at its true level."""
     sound, limit = to_mono(samples), PLAYER_SECONDS * check_rate(rate)
-    kept, source = resample(sound[:limit], rate, PLAYER_RATE, "HQ").clip(-1, 1), ""
+    kept, source = resample(sound[:limit], rate, PLAYER_RATE).clip(-1, 1), ""
     if len(kept):
         encoded = io.BytesIO()
         soundfile.write(

@@ -31,7 +31,7 @@ def synthesise(voice: Voice | Engine, text: str) -> Samples:
     bridge = TextStreamBridge(voice, WHOLE_SENTENCES)
     chunks = list(bridge.stream([text]))
     require(chunks, "the text has nothing that can be spoken")
-    return resample(np.concatenate(chunks), bridge.rate, RATE, "HQ")
+    return resample(np.concatenate(chunks), bridge.rate, RATE)
 
 
 def write_clips(voice: Voice | Engine, texts: Iterable[str], folder: PathLike) -> list[Clip]:

@@ -101,7 +101,7 @@ def join_sound(events: Iterable[Event], side: str) -> tuple[Samples, int]:
     if not pieces:
         return np.zeros(0, np.float32), 16_000
     to, runs = min(piece.rate for piece in pieces), groupby(pieces, key=lambda piece: piece.rate)
-    joined = [resample(np.concatenate([p.samples for p in run]), rate, to, "HQ") for rate, run in runs]
+    joined = [resample(np.concatenate([p.samples for p in run]), rate, to) for rate, run in runs]
     return np.concatenate(joined), to
 
 

@@ -62,7 +62,7 @@ def intelligibility(
 
 def transcribe(samples: Samples, rate: int, judge: str = JUDGE) -> str:
     """What the Whisper named `judge` hears. The last one used stays loaded."""
-    return _judge(judge).transcribe(resample(samples, rate, 16_000, "HQ"))
+    return _judge(judge).transcribe(resample(samples, rate, 16_000))
 
 
 def _error(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 import soxr
@@ -15,10 +15,6 @@ from toolkit.events import Samples
 MIN_RATE, MAX_RATE = 1_000, 384_000  # Hz
 MAX_CHANNELS = 32
 PCM16_SCALE = 2**15
-
-# soxr's presets. Fed 20 ms pieces on the way to 16 kHz, LQ holds back 11 ms on average and is flat to
-# 6 kHz; HQ holds back 21 ms and is flat to 7.5 kHz. QQ holds back nothing, but it aliases.
-Quality: TypeAlias = Literal["LQ", "HQ"]
 
 
 def to_array(values: object) -> NDArray[Any]:
@@ -83,9 +79,9 @@ def check_rate(rate: object) -> int:
 class Resampler:
     """Changes the rate of a stream. Any split of the input, then `flush`, gives `resample`'s result."""
 
-    def __init__(self, rate: int, to: int, quality: Quality = "HQ") -> None:
+    def __init__(self, rate: int, to: int) -> None:
         self.rate, self.to = check_rate(rate), check_rate(to)
-        self._stream = None if rate == to else soxr.ResampleStream(self.rate, self.to, 1, quality=quality)
+        self._stream = None if rate == to else soxr.ResampleStream(self.rate, self.to, 1)
 
     def push(self, samples: object) -> Samples:
         """The output that is ready, which may be empty. The input is anything that `to_mono` takes."""
@@ -101,9 +97,9 @@ class Resampler:
         return rest
 
 
-def resample(samples: object, rate: int, to: int, quality: Quality = "HQ") -> Samples:
-    """Change the rate of a whole signal. Pass `"HQ"` where it need not match a live stream."""
-    resampler = Resampler(rate, to, quality)
+def resample(samples: object, rate: int, to: int) -> Samples:
+    """Change the rate of a whole signal."""
+    resampler = Resampler(rate, to)
     return np.concatenate([resampler.push(samples), resampler.flush()])
 
 

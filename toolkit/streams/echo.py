@@ -29,14 +29,14 @@ class EchoFilter:
         self._past = WINDOW + LONGEST_DELAY + TAPS
         self._microphone: Samples = np.zeros(WINDOW, np.float32)
         self._reply: Samples = np.zeros(0, np.float32)  # from `_past` samples ago, into the future
-        self._resampler: tuple[int, Resampler] | None = None
+        self._resampler: Resampler | None = None
 
     def play(self, samples: Samples, rate: int) -> None:
         """Note audio that starts playing now, or after what is still queued."""
-        if not self._resampler or self._resampler[0] != rate or len(self._reply) < self._past:
-            self._resampler = rate, Resampler(rate, self._rate)
+        if not self._resampler or self._resampler.rate != rate or len(self._reply) < self._past:
+            self._resampler = Resampler(rate, self._rate)
         gap = np.zeros(max(0, self._past - len(self._reply)), np.float32)
-        self._reply = np.concatenate([self._reply, gap, self._resampler[1].push(samples)])
+        self._reply = np.concatenate([self._reply, gap, self._resampler.push(samples)])
 
     def stop(self) -> None:
         """The player is about to drop its queue."""

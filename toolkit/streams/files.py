@@ -55,7 +55,7 @@ def _read(source: PathLike | BinaryIO, to: int | None, max_seconds: float) -> tu
         with _seekable(source) as file:
             for rate, blocks in groupby(read_blocks(file, max_seconds), key=lambda block: block[1]):
                 to = to or rate  # joined MP3 files can change rate on the way
-                resampler = Resampler(rate, to, "HQ")
+                resampler = Resampler(rate, to)
                 pieces += [resampler.push(samples) for samples, _ in blocks]
                 pieces.append(resampler.flush())
     except (OSError, ValueError) as error:
@@ -87,7 +87,7 @@ def save_audio(path: PathLike, samples: object, rate: int) -> None:
     """
     container, encoding = _format(path)
     to = rate if check_rate(rate) in _ONLY_RATES.get(encoding, (rate,)) else 48_000
-    mono = resample(samples, rate, to, "HQ").clip(-1, 1)
+    mono = resample(samples, rate, to).clip(-1, 1)
     if not len(mono) and container in ("FLAC", "MP3"):  # these get their header with the first sample
         mono = np.zeros(1, np.float32)
     encoded = io.BytesIO()  # libsndfile would not say why a write to the disk failed

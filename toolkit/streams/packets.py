@@ -41,7 +41,7 @@ def reference_voice(text: object, rate: int = 16_000, pcm_rate: int | None = Non
         return samples
     samples = decode_packet(text)
     _check_voice(samples, check_rate(pcm_rate))
-    return resample(samples, pcm_rate, rate, "HQ")
+    return resample(samples, pcm_rate, rate)
 
 
 def _check_voice(samples: Samples, rate: int) -> None:

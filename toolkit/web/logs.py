@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import uuid
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from toolkit.errors import InputError
 from toolkit.session import StreamingSession
 from toolkit.streams.audio import to_array
 from toolkit.streams.output import cause, check_writable
-from toolkit.web.token_log import TokenLog
+from toolkit.streams.token_log import TokenLog
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +35,8 @@ class ConversationLog:
     """
 
     def __init__(self, folder: Path, session: StreamingSession) -> None:
-        name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-        self._meta, self._tokens = describe(session), TokenLog(folder, name)
-        self._trace = TraceWriter(folder / f"{name}.jsonl", session)
+        self._meta, self._tokens = describe(session), TokenLog(folder)
+        self._trace = TraceWriter(folder / f"{self._tokens.name}.jsonl", session)
         self._replies: list[dict[str, Any]] = []
         self._start = dict(self._tokens.rows)
         self._problem: str | None = None

@@ -57,7 +57,7 @@ class Recording:
                 samples, rate = join_sound(events, side)
                 if len(samples):
                     pieces += [
-                        resample(samples[:stop], rate, RATE, "HQ"),
+                        resample(samples[:stop], rate, RATE),
                         np.zeros(int(GAP * RATE), np.float32),
                     ]
         return np.concatenate(pieces)

@@ -36,7 +36,7 @@ class PcmSound:
         yield from_pcm16(payload)
 
     def play(self, audio: Audio) -> None:
-        self._resampler = self._resampler or Resampler(audio.rate, self.rate, "HQ")
+        self._resampler = self._resampler or Resampler(audio.rate, self.rate)
         self._output(self._resampler.push(audio.samples))
 
     def finish(self, message: bytes) -> None:

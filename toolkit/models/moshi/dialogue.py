@@ -20,7 +20,7 @@ from toolkit.models.moshi.mimi import Mimi
 from toolkit.models.moshi.monologue import PADDING, Monologue
 from toolkit.models.moshi.options import MoshiOptions
 from toolkit.models.moshi.steps import Moment, Stepper
-from toolkit.models.moshi.token_log import TokenLog
+from toolkit.streams.token_log import TokenLog
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,9 @@ class MoshiDialogue:
         self._monologue = Monologue(moshi.tokenizer)
         self._outbox: deque[Event] = deque()  # so that a caller who stops pulling loses nothing
         self._turn_ends: list[int] = []  # the step by which each turn of the history was over
-        self._log = TokenLog(moshi.token_log, options.instance, mimi.codebooks) if moshi.token_log else None
+        self._log = (
+            TokenLog(moshi.token_log, f"{options.instance}-", 2 * mimi.codebooks) if moshi.token_log else None
+        )
 
     @property
     def length(self) -> int:
@@ -101,7 +103,12 @@ class MoshiDialogue:
             text, audio = (asdict(sampler.options) for sampler in self._samplers)
             details = {"models": dict(self._moshi.info), "text_sampling": text, "audio_sampling": audio}
             self._log.save(
-                {"instance": self._moshi.options.instance, "frame_rate": self._frame_rate, **details}
+                {
+                    "frames": self._log.rows["text"],
+                    "instance": self._moshi.options.instance,
+                    "frame_rate": self._frame_rate,
+                    **details,
+                }
             )
         elif self._log:
             self._log.discard()
@@ -155,7 +162,8 @@ class MoshiDialogue:
             self._outbox.append(ev.Text(text))
         self._outbox.append(ev.Frames(np.array([moment.own]), words))
         if self._log:
-            self._log.add(moment)
+            self._log.add("text", np.array([moment.text]))
+            self._log.add("audio", np.array([[*moment.own, *moment.user]]))
 
     def _change(self, action: Literal["append", "evict"]) -> ev.CacheChange:
         return ev.CacheChange(action, 1, self.length, self._stepper.cache.bytes, {"audio": self.length})

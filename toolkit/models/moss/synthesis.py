@@ -62,7 +62,7 @@ class Synthesis:
         return USUAL_PACE / self.frame_rate
 
     def encode(self, samples: Samples, rate: int) -> tuple[Frame, ...]:
-        codes = self.codec.encode(resample(samples, rate, self.codec.rate, "HQ"), self.model.layout.codebooks)
+        codes = self.codec.encode(resample(samples, rate, self.codec.rate), self.model.layout.codebooks)
         return tuple(map(tuple, codes.tolist()))
 
     def samplers(self, seed: int, turn: int = 0) -> list[Sampler]:

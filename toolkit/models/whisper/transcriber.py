@@ -35,7 +35,10 @@ class WhisperTranscriber:
         segment, (seen, _) = self._segments.open(), self._latest
         if segment is None or segment == seen:
             return
-        speaking, new = self._segments.speaking, segment.end - (seen.end if seen else segment.start + LEAD * RATE)
+        speaking, new = (
+            self._segments.speaking,
+            segment.end - (seen.end if seen else segment.start + LEAD * RATE),
+        )
         if not speaking or new >= max(PARTIAL_EVERY * RATE, PARTIAL_GROWTH * len(segment.samples)):
             yield from self._read(segment)
             text = self._text()

@@ -68,7 +68,7 @@ class Response:
         self.samples, self.engine_rate = self.samples + len(audio.samples), audio.rate
         if self._rate:
             self._start()
-            self._resampler = self._resampler or Resampler(audio.rate, self._rate, "HQ")
+            self._resampler = self._resampler or Resampler(audio.rate, self._rate)
             self._send_audio(self._resampler.push(audio.samples))
 
     def finish(self, end: End, cancelled_by: str) -> None:
