@@ -1,4 +1,5 @@
 import functools
+import logging
 import os
 from pathlib import Path
 
@@ -7,6 +8,14 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _plain_logger():
+    """The command takes over the package's logger, which would hide later tests' records from `caplog`."""
+    logger = logging.getLogger("toolkit")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

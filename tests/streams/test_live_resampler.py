@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,3 +28,11 @@ def test_it_holds_back_a_millisecond_and_keeps_only_the_speech_band(rate, hertz,
     out = [resampler.push(piece) for piece in np.split(tone(hertz, rate), 50)]
     assert (320 * np.arange(1, 51) - np.cumsum([len(piece) for piece in out])).max() <= 16
     assert np.abs(np.concatenate(out)[500:]).max() == pytest.approx(level, abs=0.01)
+
+
+def test_it_starts_no_threads():
+    before = {thread.id for thread in psutil.Process().threads()}
+    resamplers = [LiveResampler(48_000, 16_000) for _ in range(10)]
+    for resampler in resamplers:
+        resampler.push(tone(1000, 48_000))
+    assert len({thread.id for thread in psutil.Process().threads()} - before) < len(resamplers)

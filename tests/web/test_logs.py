@@ -64,6 +64,7 @@ def test_an_unusable_folder_is_refused_at_the_start(serve, tmp_path):
 def test_losing_the_folder_costs_only_the_log(serve, tmp_path, caplog):
     server = serve(log_dir=tmp_path / "logs")
     shutil.rmtree(tmp_path / "logs")
+    (tmp_path / "logs").touch()  # so that it cannot be made again
     with Caller(server) as caller:
         caller.speak(tone(0.3), silence(1))
         assert caller.wait("reply_end")["reason"] == "finished"

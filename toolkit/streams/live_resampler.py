@@ -21,7 +21,7 @@ class LiveResampler:
             return samples
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples[None]), "flt", "mono")
         frame.sample_rate = self.rate
-        self._stream = self._stream or av.AudioResampler("flt", "mono", self.to)
+        self._stream = self._stream or av.AudioResampler("flt", "mono", self.to, threads=1)
         return _joined(self._stream.resample(frame))
 
     def flush(self) -> Samples:
