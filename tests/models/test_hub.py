@@ -62,3 +62,8 @@ def test_missing_weights_and_short_memory_say_what_to_do(tmp_path, monkeypatch):
     devices.check_memory("m", tmp_path, *devices.place("cpu", "bfloat16"))
     with pytest.raises(ModelError, match="choose a smaller model"):
         devices.check_memory("m", tmp_path, *devices.place("cpu"))
+
+
+def test_ctrl_c_during_an_import_is_no_fault_of_the_model():
+    with pytest.raises(KeyboardInterrupt), hub.loading("m"):
+        raise ImportError("initialization failed") from KeyboardInterrupt()

@@ -31,12 +31,25 @@ def still_serves(server):
 
 
 def test_loading_is_announced_until_there_is_an_engine(serve, http):
-    server = serve(loading=True)
+    server = serve(loading=True, loading_seconds=0.1)
     assert http.get(f"{server.url}/healthz").status_code == 503
     with Caller(server) as caller:
         assert "still loading" in caller.first["text"]
     server.service.open(parrot_engine())
     assert http.get(f"{server.url}/healthz").status_code == 200 and still_serves(server)
+
+
+def test_an_early_caller_waits_for_the_models(serve):
+    server = serve(loading=True)
+    threading.Timer(0.3, server.service.open, [parrot_engine()]).start()
+    assert still_serves(server)
+
+
+def test_an_early_caller_is_told_of_a_shutdown(serve):
+    server = serve(loading=True)
+    threading.Timer(0.5, server.close).start()
+    with Caller(server) as caller:
+        assert "shutting down" in caller.first["text"]
 
 
 def test_a_caller_past_the_limit_is_told_and_a_place_is_free_at_once(serve):

@@ -110,6 +110,8 @@ def loading(name: str | Path) -> Iterator[None]:
     except ToolkitError:
         raise
     except Exception as error:
+        if isinstance(stop := error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise stop from None  # an extension module reports Ctrl-C during its import as an ImportError
         if isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
             raise ModelError(
                 f"not enough memory for {name}; choose a smaller model, dtype or device"

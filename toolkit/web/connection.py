@@ -27,6 +27,7 @@ CLOSE_CODES: dict[Code, int] = {
     "busy": 1013,
 }
 FAREWELL_SECONDS = 2.0
+LOADING_POLL = 0.05  # seconds
 VOLUME_BURST = 8  # seconds' worth of bytes
 READ_AT_ONCE = 32  # messages, before other connections get the event loop
 GONE = (WebSocketDisconnect, RuntimeError, OSError)  # what using a closed socket raises
@@ -38,6 +39,7 @@ class Switchboard:
     def __init__(self, service: Service) -> None:
         self.service = service
         self._lines: dict[Line, asyncio.Event] = {}  # each event is set when that place is free
+        self._closing = False
 
     @property
     def conversations(self) -> int:
@@ -68,15 +70,22 @@ class Switchboard:
 
     async def hang_up(self) -> None:
         """End every conversation, and wait until their logs are written."""
-        lines = dict(self._lines)
+        lines, self._closing = dict(self._lines), True
         for line in lines:
             line.end(Hangup("shutdown", "the server is shutting down"))
         for finished in lines.values():
             await finished.wait()
+        if not self.service.ready:
+            await asyncio.sleep(2 * LOADING_POLL)  # so that those who wait for the models are told
 
     async def _refusal(self) -> Hangup | None:
-        if not self.service.ready:
-            return Hangup("loading", "the models are still loading; try again in a moment")
+        deadline = time.perf_counter() + self.service.options.limits.loading_seconds
+        while not self.service.ready:
+            if self._closing:
+                return Hangup("shutdown", "the server is shutting down")
+            if time.perf_counter() >= deadline:
+                return Hangup("loading", "the models are still loading; try again in a moment")
+            await asyncio.sleep(LOADING_POLL)
         limit = self.service.options.max_conversations
         while len(self._lines) >= limit:
             leaving = next((line for line in self._lines if line.over), None)

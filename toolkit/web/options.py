@@ -24,6 +24,7 @@ class Limits:
     queued_bytes: int = 4 * MIB  # of input; beyond this the socket is not read
     unsent_bytes: int = 16 * MIB  # of output; beyond this the caller is dropped
     stall_seconds: float = 20.0  # that a caller may refuse to read
+    loading_seconds: float = 30.0  # that a caller waits for the models, before being told that they load
     upload_bytes: int = 256 * MIB  # of a trace
 
     def __post_init__(self) -> None:

@@ -26,7 +26,7 @@ FRAME_STYLE = "width: 100%; height: 820px; border: 0"
 
 
 class Server:
-    """Listens from the moment it is made. Until it has an engine, callers are told that models are loading.
+    """Listens from the moment it is made. Callers wait a while for it to be given an engine.
 
     As the last value of a notebook's cell, it shows the page.
     """
