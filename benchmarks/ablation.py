@@ -13,6 +13,7 @@ from toolkit.analysis.replay import Playback, SkippingClock, find_speech_end, re
 from toolkit.events import Forgotten
 from toolkit.models.options import EngineOptions
 
+BAND = 512  # tokens
 VARIANTS: dict[
     str, tuple[dict[str, Any], dict[str, Any], dict[str, Any]]
 ] = {  # engine, settings, turn-taking
@@ -76,21 +77,20 @@ def turn_length(engine: Engine, speech: list[Speech]) -> None:
 
 
 def history(engine: Engine, speech: list[Speech]) -> None:
-    """The same short clip, again and again, until well past the first eviction."""
+    """The same short clip, again and again, until the cache has filled twice."""
     conversation, clip = converse(engine), min(speech, key=lambda clip: clip.end)
-    print("| Turn | Tokens in the cache | Compute ms | Latency ms |\n|---|---|---|---|")
+    bands: dict[int, list[tuple[float, float]]] = {}
     evictions = 0
-    for turn in range(1, 500):
-        tokens = conversation.session.length
+    while evictions < 2:
+        band = bands.setdefault(conversation.session.length // BAND * BAND, [])
         playback, compute = play(conversation, clip)
-        if turn in (1, 2) or turn % 10 == 0 or evictions:
-            print(
-                f"| {turn} | {tokens} | {compute:.0f} | {1000 * (playback.latency or np.nan):.0f} |",
-                flush=True,
-            )
-        evictions += bool(evictions) or any(isinstance(event, Forgotten) for event in playback.events)
-        if evictions > 2:
-            return
+        band.append((compute, 1000 * (playback.latency or np.nan)))
+        evictions += any(isinstance(event, Forgotten) for event in playback.events)
+    print("| Tokens in the cache | Turns | Compute ms, median | Latency ms, median | Longest |")
+    print("|---|---|---|---|---|")
+    for start, turns in sorted(bands.items()):
+        cells = len(turns), *np.nanmedian(turns, axis=0), np.nanmax(turns, axis=0)[1]
+        print(f"| {start} to {start + BAND} | " + " | ".join(f"{cell:.0f}" for cell in cells) + " |")
 
 
 def main() -> None:

@@ -51,16 +51,23 @@ def transcripts(engine: Engine, speech: list[Speech]) -> None:
         print(f"Transcript, {label}: {error.rate:.1%} of {sum(error.lengths)} words", flush=True)
 
 
-def replies(voice: PiperVoice, sentences: list[str]) -> None:
-    random, codec, bridge = np.random.default_rng(0), voice.codec, TextStreamBridge(voice)
-    frames = [voice.encode(voice.phonemes.of(sentence), random)[0] for sentence in sentences]
-    whole = [codec.decode(sentence) for sentence in frames]
-    streamed = [np.concatenate(list(bridge.stream(sentence))) for sentence in sentences]
-    for label, audio in {"whole sentences": whole, "streamed": streamed}.items():
-        error = intelligibility(sentences, audio, codec.rate)
-        print(
-            f"Spoken reply, {label}: {error.rate:.1%} of {sum(error.lengths)} words, by {JUDGE}", flush=True
+def replies(voice: PiperVoice, sentences: list[str], seeds: int) -> None:
+    """The voice is random, and one seed's word error is off by a point or more."""
+    codec = voice.codec
+    errors: dict[str, list[float]] = {"whole sentences": [], "streamed": []}
+    for seed in range(seeds):
+        random, bridge = (
+            np.random.default_rng(seed),
+            TextStreamBridge(voice, Settings().updated({"seed": seed})),
         )
+        frames = [voice.encode(voice.phonemes.of(sentence), random)[0] for sentence in sentences]
+        whole = [codec.decode(sentence) for sentence in frames]
+        streamed = [np.concatenate(list(bridge.stream(sentence))) for sentence in sentences]
+        for rates, audio in zip(errors.values(), (whole, streamed), strict=True):
+            rates.append(intelligibility(sentences, audio, codec.rate).rate)
+    for label, rates in errors.items():
+        each = ", ".join(f"{rate:.1%}" for rate in rates)
+        print(f"Spoken reply, {label}: {np.mean(rates):.1%} by {JUDGE} (seeds: {each})")
     decoder = AudioStreamDecoder(codec)
     chunked = (np.concatenate(decoder.push(sentence) + decoder.flush()) for sentence in frames)
     print(f"Chunked against offline decoding: at least {min(map(snr, whole, chunked)):.0f} dB")
@@ -70,6 +77,7 @@ def main() -> None:
     parser = clips.parser(__doc__, max_seconds=30)
     parser.add_argument("--sentences", type=Path, help="a file of sentences to speak; the first 50 are used")
     parser.add_argument("--only", choices=["transcripts", "replies"])
+    parser.add_argument("--seeds", type=int, default=4, help="how often each sentence is spoken")
     flags = parser.parse_args()
     engine = load_engine()
     if flags.only != "replies":
@@ -79,6 +87,7 @@ def main() -> None:
         replies(
             engine.voice,
             flags.sentences.read_text().splitlines()[:50] if flags.sentences else [*clips.QUESTIONS],
+            flags.seeds,
         )
 
 

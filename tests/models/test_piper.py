@@ -72,3 +72,18 @@ def test_a_voice_loads_from_a_folder_and_a_broken_one_is_named(tmp_path, monkeyp
         load_voice(str(folder))
     shutil.copy(source, folder / "é.onnx")
     assert len(TextStreamBridge(load_voice(str(folder))).push("One two three ")) > 0
+
+
+def test_only_a_cut_off_opening_is_spoken_with_less_noise(engine, monkeypatch):
+    calls, encode = [], engine.voice.encode
+    monkeypatch.setattr(
+        engine.voice, "encode", lambda *given, careful: calls.append(careful) or encode(*given, careful)
+    )
+    spoken(engine, "The small dog ran home. It slept.")
+    assert calls == [True, False, False]
+
+    def spread(careful):
+        phonemes = engine.voice.phonemes.of("The small dog")
+        return np.std([encode(phonemes, np.random.default_rng(n), careful)[0][0] for n in range(8)], 0).mean()
+
+    assert spread(True) < 0.75 * spread(False)

@@ -21,9 +21,10 @@ from toolkit.streams.speakable import SpeakableFilter
 VOICES = "rhasspy/piper-voices"
 CONVERSION = "1"  # raise this when the split graphs change
 NOISE_VALUES = 32_771  # a prime, so that the repeats do not line up across channels
-RUN_ON = "too"  # stands in for words not yet written; its closure is a quiet place to cut
+RUN_ON = "to the"  # stands in for words not yet written; its closure is a quiet place to cut
 LEAD_IN = 2  # words of the last phrase
-EDGE = 2  # frames from the end of a word to the cut
+EDGE = 1  # frames from the end of a word to the cut
+CAREFUL = (0.5, 1.0, 0.5)  # times the noise, length and duration noise of a clause's cut-off opening
 FIRST_SPEAKER = np.zeros(1, np.int64)
 
 
@@ -65,11 +66,13 @@ class PiperVoice:
     def speaker(self) -> PiperSpeaker:
         return PiperSpeaker(self)
 
-    def encode(self, phonemes: Sequence[str], random: np.random.Generator) -> tuple[FrameArray, list[int]]:
+    def encode(
+        self, phonemes: Sequence[str], random: np.random.Generator, careful: bool = False
+    ) -> tuple[FrameArray, list[int]]:
         """Frames[T, C], and the frame at which each phoneme starts, with one more for the last one's end."""
         ids, starts = self.phonemes.ids(phonemes)
-        given = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": self._scales}
-        given["sid"] = FIRST_SPEAKER
+        given = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "sid": FIRST_SPEAKER}
+        given["scales"] = self._scales * np.array(CAREFUL, np.float32) if careful else self._scales
         inputs = {
             n: given[n] if n in given else random.standard_normal(NOISE_VALUES, np.float32)
             for n in self._inputs
@@ -122,7 +125,7 @@ class PiperSpeaker:
         before, after = self._lead_in, [f" {RUN_ON}"] if runs_on else []
         phonemes = self._voice.phonemes.of("".join(before + words + after))
         spans = self._voice.phonemes.spans(before + words + after, phonemes)
-        frames, starts = self._voice.encode(phonemes, self._random)
+        frames, starts = self._voice.encode(phonemes, self._random, careful=runs_on and not before)
         own = spans[len(before) : len(before) + len(words)]
         first = starts[spans[len(before) - 1][1]] + EDGE if before else 0
         stop = starts[own[-1][1]] + EDGE if runs_on else len(frames)
