@@ -21,8 +21,6 @@ from __future__ import annotations
 import argparse
 import base64
 import json
-import os
-import shutil
 import tempfile
 import time
 from contextlib import suppress
@@ -31,9 +29,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from chromium import Tab, open_tab
 from numpy.typing import NDArray
-from playwright.sync_api import Browser, Page, Playwright, sync_playwright
-from playwright.sync_api import TimeoutError as PageTimeout
 from websockets.sync.client import connect
 
 from toolkit import load_audio, save_audio
@@ -44,24 +41,11 @@ TAP = Path(__file__).with_name("browser_tap.js")
 RATE, FRAME = 24_000, 480
 LEAD = 1.0  # seconds of silence before a clip
 PATIENCE = 25.0  # seconds to wait for a reply
+SETTLE = 3.0  # seconds for a new browser to finish starting
+START = "document.querySelector('[data-id=start]:enabled')"
+REPLY_OVER = "document.querySelector('[data-state=waiting]')"
 NOTED_STUTTER = 20  # ms
 FIGURES = ("socket_ms", "browser_ms", "devices_ms", "added_ms", "page_ms")
-
-
-def find_chromium() -> str | None:
-    names = ("chromium", "chromium-browser", "google-chrome")
-    return os.environ.get("TOOLKIT_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
-
-
-def launch(playwright: Playwright, microphone: Path | None, *flags: str) -> Browser:
-    """Chromium, whose microphone plays a WAV file once each time that it is opened."""
-    arguments = ["--use-fake-device-for-media-stream", "--no-proxy-server", *flags]
-    if microphone:
-        arguments += [
-            "--use-fake-ui-for-media-stream",
-            f"--use-file-for-fake-audio-capture={microphone}%noloop",
-        ]
-    return playwright.chromium.launch(executable_path=find_chromium(), args=arguments)
 
 
 @dataclass(frozen=True)
@@ -92,9 +76,10 @@ class Tapped:
     received: Messages
 
     @classmethod
-    def read(cls, page: Page) -> Tapped:
+    def read(cls, page: Tab) -> Tapped:
         raw = page.evaluate("tap.read()")
-        microphone, speaker = np.frombuffer(base64.b64decode(raw["graph"]), np.float32).reshape(-1, 2).T
+        blocks = np.frombuffer(base64.b64decode(raw["graph"]), np.float32).reshape(-1, 2, 128)
+        microphone, speaker = blocks[:, 0].ravel(), blocks[:, 1].ravel()
         sent, received = Messages.of(raw["sent"]), Messages.of(raw["received"])
         return cls(raw["rate"], raw["devices"], microphone, speaker, sent, received)
 
@@ -141,26 +126,19 @@ def through_socket(port: int, clip: Samples, speech_end: float) -> float | None:
     return None
 
 
-def through_page(playwright: Playwright, port: int, clip: Samples) -> Tapped | None:
+def through_page(port: int, clip: Samples) -> Tapped | None:
     with tempfile.TemporaryDirectory() as folder:
         save_audio(microphone := Path(folder) / "microphone.wav", np.pad(clip, (0, RATE)), RATE)
-        with launch(playwright, microphone) as browser:
-            page = browser.new_page()
-            page.add_init_script(path=TAP)
-            page.goto(f"http://127.0.0.1:{port}")
-            page.wait_for_selector("[data-id=start]:enabled")
-            page.wait_for_timeout(1000)  # for the browser to finish starting
-            page.click("[data-id=start]")
-            page.wait_for_timeout(1000 * len(clip) / RATE)
-            try:
-                page.wait_for_function("tap.received.length", polling=250, timeout=1000 * PATIENCE)
-                page.wait_for_function(
-                    "document.querySelector('[data-state=waiting]')", polling=250, timeout=90_000
-                )
-            except PageTimeout:
+        with open_tab(microphone) as tab:
+            tab.visit(f"http://127.0.0.1:{port}", TAP)
+            tab.wait_for(START)
+            time.sleep(SETTLE)
+            tab.evaluate(f"{START}.click()")
+            time.sleep(len(clip) / RATE)
+            if not (tab.wait_for("tap.received.length", PATIENCE) and tab.wait_for(REPLY_OVER)):
                 return None
-            page.wait_for_timeout(500)
-            return Tapped.read(page)
+            time.sleep(0.5)
+            return Tapped.read(tab)
 
 
 def page_figures(tapped: Tapped, speech: Samples) -> dict[str, float]:
@@ -181,9 +159,9 @@ def page_figures(tapped: Tapped, speech: Samples) -> dict[str, float]:
     }
 
 
-def measure(playwright: Playwright, port: int, path: Path, speech_end: float) -> dict[str, int]:
+def measure(port: int, path: Path, speech_end: float) -> dict[str, int]:
     clip, speech_end = np.pad(load_audio(path, RATE), (int(LEAD * RATE), 0)), LEAD + speech_end
-    bare, tapped = through_socket(port, clip, speech_end), through_page(playwright, port, clip)
+    bare, tapped = through_socket(port, clip, speech_end), through_page(port, clip)
     figures = page_figures(tapped, clip[: int(speech_end * RATE)]) if tapped else {}
     if bare is not None:
         figures["socket_ms"] = bare
@@ -215,11 +193,10 @@ def main() -> None:
     clips = [json.loads(line) for line in args.manifest.read_text().splitlines()]
     clips = [clip for clip in clips if clip["seconds"] <= args.max_seconds and clip.get("speech_end")]
     rows = []
-    with sync_playwright() as playwright:
-        for clip in clips[: args.limit]:
-            figures = measure(playwright, args.port, args.manifest.parent / clip["audio"], clip["speech_end"])
-            rows.append({"audio": clip["audio"], **figures})
-            print(json.dumps(rows[-1]), flush=True)
+    for clip in clips[: args.limit]:
+        figures = measure(args.port, args.manifest.parent / clip["audio"], clip["speech_end"])
+        rows.append({"audio": clip["audio"], **figures})
+        print(json.dumps(rows[-1]), flush=True)
     if args.out:
         args.out.write_text("".join(json.dumps(row) + "\n" for row in rows))
     print(json.dumps(summarise(rows)))

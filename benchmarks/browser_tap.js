@@ -2,10 +2,17 @@
 (() => {
   if (!isSecureContext) return;
   const RECORDER = `registerProcessor("tap", class extends AudioWorkletProcessor {
-    block = [];
+    block = new Float32Array(8192); // 128 samples of each input by turns
+    filled = 0;
     process(inputs) {
-      for (let i = 0; i < 128; i++) for (const [channel] of inputs) this.block.push(channel?.[i] ?? 0);
-      if (this.block.length >= 8192) this.port.postMessage(Float32Array.from(this.block.splice(0)));
+      for (const [channel] of inputs) {
+        if (channel) this.block.set(channel, this.filled);
+        this.filled += 128;
+      }
+      if (this.filled === this.block.length) {
+        this.port.postMessage(this.block);
+        this.block.fill((this.filled = 0));
+      }
       return true;
     }
   });`;

@@ -1,5 +1,7 @@
 """A clock and a cascade whose models are simple enough to know the right answer of."""
 
+import time
+
 import numpy as np
 
 from toolkit.engine import Engine
@@ -8,6 +10,7 @@ from toolkit.models.cascade.dialogue import Cascade
 
 RATE = 16_000
 WORD_FRAMES = 25  # half a second
+TIMEOUT = 90  # seconds; it only bounds a test that is failing
 
 
 class Clock:
@@ -113,6 +116,14 @@ def fake_engine(reply="Red. Green. Blue.", verdict=lambda words: 1.0):
         voice=WordVoice(),
         detector=LoudnessDetector,
     )
+
+
+def until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
 
 
 def of_kind(events, kind):

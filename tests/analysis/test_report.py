@@ -1,7 +1,7 @@
 import pytest
+from chromium import find_chromium
 from playwright.sync_api import sync_playwright
 
-from benchmarks.browser import find_chromium
 from tests.analysis.scripted import HOSTILE, at, hands_free_turn, many_turns
 from toolkit import events as ev
 from toolkit.analysis import report

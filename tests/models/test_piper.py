@@ -7,7 +7,7 @@ import pytest
 from toolkit import AudioStreamDecoder, Settings, TextStreamBridge, load_voice
 from toolkit.errors import ModelError
 from toolkit.models.piper.voice import locate
-from toolkit.models.runtime import open_graph
+from toolkit.models.runtime import onnxruntime, open_graph
 from toolkit.streams.audio import resample
 
 VOICES = {"en_US-ljspeech-medium": 10, "en_US-john-medium": 10, "en_GB-cori-high": 12}
@@ -87,3 +87,8 @@ def test_only_a_cut_off_opening_is_spoken_with_less_noise(engine, monkeypatch):
         return np.std([encode(phonemes, np.random.default_rng(n), careful)[0][0] for n in range(8)], 0).mean()
 
     assert spread(True) < 0.75 * spread(False)
+
+
+def test_a_program_can_open_its_own_onnx_models_beside_ours(engine):
+    graph = onnxruntime().InferenceSession(str(locate("en_US-ljspeech-medium")))
+    assert graph.get_inputs()[0].name == "input"

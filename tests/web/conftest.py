@@ -4,7 +4,8 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.web.fakes import TIMEOUT, Hold, parrot_engine
+from tests.fakes import TIMEOUT
+from tests.web.fakes import Hold, parrot_engine
 from toolkit import Settings, TextStreamBridge
 from toolkit.streams.audio import resample
 from toolkit.web.options import Limits, ServerOptions

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlencode
@@ -11,13 +10,11 @@ import numpy as np
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from tests.fakes import RATE, BurstTranscriber, LevelCodec, ScriptedResponder, fake_engine, silence
+from tests.fakes import RATE, TIMEOUT, BurstTranscriber, LevelCodec, ScriptedResponder, fake_engine, silence
 from toolkit.engine import Engine
 from toolkit.events import Audio, End, Text
 from toolkit.models.cascade.dialogue import Cascade
 from toolkit.streams.audio import from_pcm16, to_pcm16
-
-TIMEOUT = 90  # seconds; it only bounds a test that is failing
 
 
 class Parrot(ScriptedResponder):
@@ -91,14 +88,6 @@ class Mirror:
 
 def mirror_engine():
     return Engine(Mirror, codec=LevelCodec(), duplex=True)
-
-
-def until(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return result
 
 
 class Caller:

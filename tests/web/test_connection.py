@@ -15,8 +15,8 @@ import pytest
 import sphn
 from websockets.exceptions import ConnectionClosed
 
-from tests.fakes import RATE, silence, tone
-from tests.web.fakes import TIMEOUT, Caller, mirror_engine, parrot_engine, recital_engine, until
+from tests.fakes import RATE, TIMEOUT, silence, tone, until
+from tests.web.fakes import Caller, mirror_engine, parrot_engine, recital_engine
 from toolkit import StreamingSession
 from toolkit.errors import InputError
 from toolkit.streams.audio import to_pcm16

@@ -1,7 +1,7 @@
 import io
 
-from tests.fakes import RATE, fake_engine, of_kind, silence, tone
-from tests.web.fakes import Caller, until
+from tests.fakes import RATE, fake_engine, of_kind, silence, tone, until
+from tests.web.fakes import Caller
 from toolkit import StreamingSession, load_audio
 from toolkit.analysis.trace import Trace
 from toolkit.web import recordings

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests.fakes import WORD_FRAMES, of_kind, silence, tone
-from tests.web.fakes import Caller, until
+from tests.fakes import WORD_FRAMES, of_kind, silence, tone, until
+from tests.web.fakes import Caller
 from toolkit import load_engine
 from toolkit.analysis.trace import Trace
 from toolkit.errors import InputError

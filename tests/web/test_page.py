@@ -3,23 +3,28 @@
 import time
 from contextlib import ExitStack
 
+import browser as bench
 import numpy as np
 import pytest
+from chromium import find_chromium, microphone_flags
 
-from tests.fakes import RATE, of_kind, silence, tone
-from tests.web.fakes import TIMEOUT, parrot_engine, recital_engine, until
+from tests.fakes import RATE, TIMEOUT, of_kind, silence, tone, until
+from tests.web.fakes import parrot_engine, recital_engine
 from toolkit import Settings, load_audio, save_audio
 from toolkit.analysis.trace import Trace
 
 playwright_api = pytest.importorskip("playwright.sync_api")
-bench = pytest.importorskip("benchmarks.browser")
-pytestmark = pytest.mark.skipif(
-    not bench.find_chromium(), reason="no Chromium on PATH or in TOOLKIT_CHROMIUM"
-)
+pytestmark = pytest.mark.skipif(not find_chromium(), reason="no Chromium on PATH or in TOOLKIT_CHROMIUM")
 expect = playwright_api.expect
 expect.set_options(timeout=1000 * TIMEOUT)
 
 MARKUP = '<img src=x onerror="window.ran=1"> <b>bold</b> ${window.ran=1} {{x}}'
+
+
+def launch(playwright, microphone, *flags):
+    return playwright.chromium.launch(
+        executable_path=find_chromium(), args=[*microphone_flags(microphone), *flags]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +37,7 @@ def playwright():
 def browser(playwright):
     """It has a microphone, but denies it to every page."""
     flags = ("--deny-permission-prompts", "--host-resolver-rules=MAP demo.test 127.0.0.1")
-    with bench.launch(playwright, None, *flags) as browser:
+    with launch(playwright, None, *flags) as browser:
         yield browser
 
 
@@ -97,7 +102,7 @@ def test_two_spoken_turns_are_answered_aloud_and_the_second_barges_in(
     microphone = tmp_path / "microphone.wav"  # read anew whenever the microphone is opened
     save_audio(microphone, np.pad(spoken("Tell me a long story about a big tower."), 12_000), 24_000)
     server = serve(engine, Settings(max_new_tokens=200, system="You tell long stories."), page=True)
-    with bench.launch(playwright, microphone) as browser:
+    with launch(playwright, microphone) as browser:
         page = visit(server.url, browser.new_context())
         part(page, "start").click()
         expect(page.locator(".user:not(.partial)")).to_contain_text("tower", ignore_case=True)
@@ -213,7 +218,7 @@ def test_the_example_and_the_speak_tab_on_the_real_engine(visit, serve, engine):
 
 def test_push_to_talk_answers_when_the_button_is_let_go(playwright, visit, serve, spoken, tmp_path):
     save_audio(tmp_path / "endless.wav", np.tile(spoken("One two three."), 60), 24_000)
-    with bench.launch(playwright, tmp_path / "endless.wav") as browser:
+    with launch(playwright, tmp_path / "endless.wav") as browser:
         page = visit(serve(page=True).url, browser.new_context())
         page.locator("summary").click()
         page.get_by_label("Push to talk").check()
@@ -222,7 +227,7 @@ def test_push_to_talk_answers_when_the_button_is_let_go(playwright, visit, serve
         page.mouse.down()
         reach(page, "listening")
         frames = page.evaluate("tap.sent.length")
-        page.wait_for_function(f"tap.sent.length > {frames + 150}")
+        page.wait_for_function(f"tap.sent.length > {frames + 75}")
         assert page.locator(".bubble").count() == 0
         page.mouse.up()
         expect(page.locator(".reply")).to_be_visible()

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.web.fakes import TIMEOUT, Caller
+from tests.fakes import TIMEOUT
+from tests.web.fakes import Caller
 
 APP = Path(__file__).parents[2] / "app.py"
 
@@ -39,3 +40,9 @@ def test_a_bad_option_gets_one_line(flag, cause):
     done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     assert done.returncode == 2 and "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith("error: ") and cause in done.stderr
+
+
+def test_the_page_is_served_without_gradios_polling_queue(serve, http, monkeypatch):
+    started = []
+    monkeypatch.setattr("gradio.queueing.Queue.start", lambda queue: started.append(queue))
+    assert http.get(serve(page=True).url).status_code == 200 and not started

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import sphn
 
-from tests.fakes import fake_engine
-from tests.web.fakes import TIMEOUT, Caller, parrot_engine
+from tests.fakes import TIMEOUT, fake_engine
+from tests.web.fakes import Caller, parrot_engine
 
 
 def decoded(caller):

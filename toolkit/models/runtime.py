@@ -1,4 +1,4 @@
-"""ONNX Runtime, with its telemetry off and one pool of threads and memory for every model."""
+"""ONNX Runtime, with its telemetry off and one budget of threads and one pool of memory for every model."""
 
 from __future__ import annotations
 
@@ -31,7 +31,6 @@ def onnxruntime() -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    onnxruntime.set_global_thread_pool_sizes(thread_budget(), 1)
     memory = onnxruntime.OrtMemoryInfo(
         "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
     )
@@ -39,9 +38,11 @@ def onnxruntime() -> Any:
     return onnxruntime
 
 
-def open_graph(path: Path) -> Any:
+def open_graph(path: Path, threads: int | None = None) -> Any:
+    """Graphs run one at a time, so each may use the whole budget."""
     options = onnxruntime().SessionOptions()
-    options.use_per_session_threads = False
+    options.intra_op_num_threads = threads or thread_budget()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # else idle threads hold a core
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 3
     return onnxruntime().InferenceSession(str(path), options, providers=["CPUExecutionProvider"])

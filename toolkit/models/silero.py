@@ -51,4 +51,4 @@ class SileroDetector:
 def load_detector() -> Callable[[], SileroDetector]:
     # Only the package's model file is used: importing it would load torch and set its thread count.
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
-    return functools.partial(SileroDetector, open_graph(Path(str(path))))
+    return functools.partial(SileroDetector, open_graph(Path(str(path)), threads=1))

@@ -21,6 +21,7 @@ POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-ac
 def add_page(app: FastAPI) -> None:
     """Call this last: the page takes every path that is left."""
     app.mount("/ui", StaticFiles(directory=STATIC))
+    lifespan = app.router.lifespan_context
     gr.mount_gradio_app(
         app,
         _blocks(),
@@ -34,6 +35,7 @@ def add_page(app: FastAPI) -> None:
         mcp_server=False,
         enable_monitoring=False,
     )
+    app.router.lifespan_context = lifespan  # Gradio's would poll its unused queue 1,000 times a second
     mount = app.routes[-1]
     mount.app = _Guard(mount.app)  # type: ignore[attr-defined]
 

@@ -2,21 +2,12 @@
 
 import socket
 import threading
-import time
 from contextlib import contextmanager, suppress
 
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-PATIENCE = 90  # seconds; only a failing test waits this long
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.005)
-    return value
+from tests.fakes import until
 
 
 def poll(session, done):

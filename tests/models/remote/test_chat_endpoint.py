@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.models.remote.loopback import PATIENCE, closed_port, of, until
+from tests.fakes import TIMEOUT, until
+from tests.models.remote.loopback import closed_port, of
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError
 from toolkit.generation.chat import Chat, Message, Settings
@@ -117,7 +118,7 @@ def test_a_reply_can_be_cancelled_before_the_servers_first_byte(server):
     reply = ChatEndpoint(server.url).responder().reply(CHAT, "Hello")
     until(lambda: isinstance(next(reply), ev.Step) and server.requests)
     reply.close()
-    assert server.left.wait(PATIENCE)
+    assert server.left.wait(TIMEOUT)
     until(lambda: not any(thread.name == "llm-request" for thread in threading.enumerate()))
 
 

@@ -8,7 +8,8 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from tests.models.remote.loopback import of, until
+from tests.fakes import until
+from tests.models.remote.loopback import of
 from toolkit import StreamingSession, TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.errors import ModelError

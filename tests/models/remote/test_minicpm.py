@@ -5,8 +5,9 @@ import threading
 import numpy as np
 import pytest
 
+from tests.fakes import until
 from tests.models.remote.fake_omni import TONE, error
-from tests.models.remote.loopback import closed_port, of, poll, socket_server, until
+from tests.models.remote.loopback import closed_port, of, poll, socket_server
 from toolkit import StreamingSession, load_engine
 from toolkit import events as ev
 from toolkit.conversation import Conversation

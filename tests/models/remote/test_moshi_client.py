@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import sphn
 
-from tests.models.remote.loopback import closed_port, cut, of, poll, socket_server, until
+from tests.fakes import until
+from tests.models.remote.loopback import closed_port, cut, of, poll, socket_server
 from toolkit import StreamingSession, TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError

@@ -12,8 +12,9 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 import pytest
 
+from tests.fakes import until
 from tests.models.remote.fake_omni import TONE
-from tests.models.remote.loopback import of, poll, until
+from tests.models.remote.loopback import of, poll
 from toolkit import events as ev
 
 RATE = 16_000

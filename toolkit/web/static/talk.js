@@ -17,7 +17,7 @@ const STATES = {
 };
 const MAX_FILE = 100 * 2 ** 20; // bytes
 const QUIETEST = -60; // dB, the meter's left end
-const METER_FRAMES = 6; // between two moves of the meter
+const METER_FRAMES = 4; // between two moves of the meter
 const WITHOUT_MICROPHONE = " You can still type, play the example or upload a recording.";
 
 export async function mount(root) {
@@ -193,7 +193,8 @@ class Talk {
     if (this.link && !this.link.sendAudio(samples)) {
       say(this.ui.message, "The network is too slow: some of your audio was dropped.", "error");
     }
-    this.level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.02);
+    const level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.04);
+    this.level = this.state === "thinking" ? 0 : level; // a still page leaves the models the CPU
     if (this.frames++ % METER_FRAMES === 0) this.ui.level.style.transform = `scaleX(${this.level.toFixed(2)})`;
   }
 

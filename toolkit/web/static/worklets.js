@@ -1,7 +1,7 @@
 // Capture and playback, on the browser's audio thread.
 
-const FRAME_SECONDS = 0.01;
-const REPORT_SECONDS = 0.03;
+const FRAME_SECONDS = 0.02; // shorter frames cost the models more CPU than they save in waiting
+const REPORT_SECONDS = 0.06;
 const AUDIBLE = 0.01;
 
 /** Posts its input as 16-bit frames, and silence while it has none. */
@@ -12,7 +12,8 @@ class Capture extends AudioWorkletProcessor {
   peak = 0;
 
   process([[input]], [[output]]) {
-    for (const sample of input ?? output) {
+    for (let i = 0; i < output.length; i++) {
+      const sample = input ? input[i] : 0;
       this.frame[this.filled++] = Math.max(-32768, Math.min(32767, Math.round(sample * 32768)));
       this.peak = Math.max(this.peak, Math.abs(sample));
       if (this.filled === this.size) {
