@@ -20,6 +20,7 @@ VARIANTS: dict[
     "Defaults": ({}, {}, {}),
     "`--no-speculate`": ({}, {}, {"speculate": False}),
     "`--no-by-meaning`": ({}, {}, {"by_meaning": False}),
+    "`--no-hurry`": ({}, {}, {"hurry": False}),
     "`--no-prefill`": ({}, {"prefill": False}, {}),
     "`--first-phrase-words 100`": ({}, {"first_phrase_words": 100}, {}),
     "`--first-chunk-frames 86`": ({}, {"first_chunk_frames": 86}, {}),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -305,3 +307,32 @@ def test_real_noise_is_no_turn(engine, data):
 def test_quiet_and_whispered_voices_are_answered(engine, data, clip, word):
     call = Call(engine, SHORT).send(silence(0.5), load_audio(data / "speech" / clip), silence(1.5))
     assert word in call.session.history[0].text and call.events("audio")
+
+
+@pytest.mark.parametrize(
+    ("word_seconds", "hurry", "early", "gaps"),
+    [(0.01, True, False, False), (0.15, False, False, True), (0.15, True, True, False)],
+)
+def test_a_phrase_ends_early_only_to_keep_the_player_from_running_dry(
+    engine, word_seconds, hurry, early, gaps
+):
+    text = "The old man walked along the quiet river every single morning before anybody else had woken up."
+    call = Call(replace(fake_engine(text), voice=engine.voice), hurry=hurry)
+    responder, encode = call.session.dialogue.responder, engine.voice.encode
+
+    def slowly(seconds, result):
+        call.clock.now += seconds
+        return result
+
+    reply = responder.reply
+    responder.reply = lambda *given: (slowly(word_seconds * (e.kind == "token"), e) for e in reply(*given))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine.voice, "encode", lambda *given, **named: slowly(0.06, encode(*given, **named)))
+        call.get(call.conversation.say("Go."))
+        call.send(silence(8))
+    ends = np.array(call.times("audio")[:1]) + np.cumsum(
+        [len(a.samples) / a.rate for a in call.events("audio")]
+    )
+    assert np.any(np.array(call.times("audio")[1:]) > ends[:-1]) == gaps
+    assert (len(call.events("frames")[1].words) < 8) == early
+    assert texts(call.session)[-1] == text

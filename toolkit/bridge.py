@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
-from toolkit.engine import Engine, Voice
+from toolkit.engine import Engine, Hurries, Voice
 from toolkit.errors import InputError
 from toolkit.events import Audio, End, Event, Frames, Samples, Text, Word
 from toolkit.generation.chat import Chat, Settings
@@ -108,6 +108,11 @@ class TextStreamBridge:
             delta = self._ids.push([int(i) for i in ids])
         self._speaker.push(delta)
         return delta
+
+    def hurry(self) -> None:
+        """End the phrase in hand early, if the voice can."""
+        if isinstance(self._speaker, Hurries):
+            self._speaker.hurry()
 
     def speak(self, final: bool) -> Iterator[Event]:
         """`Frames` and `Audio` for what is stored, a step at a time. `final` ends the utterance."""

@@ -202,6 +202,8 @@ class Conversation:
             event = self._end("invalid", _logged(error))
         if not reply.take(event):
             self._deliver(reply, event)
+        if isinstance(event, ev.Token) and reply.runs_low(self._clock()):
+            self.session.hurry()
         self._consider_release(reply)
 
     def _consider_release(self, reply: LiveReply) -> None:

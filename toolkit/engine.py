@@ -73,6 +73,14 @@ class Speaker(Protocol):
         """
 
 
+@runtime_checkable
+class Hurries(Protocol):
+    """A speaker that gathers text before it speaks, and can make do with less."""
+
+    def hurry(self) -> None:
+        """The listener is about to run out of audio. This runs no model."""
+
+
 class Voice(Protocol):
     """Text in, frames out."""
 

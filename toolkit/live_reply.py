@@ -12,6 +12,7 @@ from toolkit.turn_taking import TurnTaking
 LONG_STEP = 0.15  # seconds; a prepared reply is not worked on this close to its release
 SHORT_LEAD = 0.7  # seconds of audio made ahead while the pause may still prove a hesitation
 STIRRING_GRACE = 0.1  # seconds more to wait when the user seems about to go on
+PHRASE_STEPS = 5  # a word, a longer phrase and its first chunk take about this many of the voice's steps
 
 
 class LiveReply:
@@ -26,6 +27,7 @@ class LiveReply:
         self._options, self._began = options, began
         self._held: list[Event] = []
         self._verdict: float | None = None
+        self._voice_step = 0.0  # seconds that the last phrase took
 
     def take(self, event: Event) -> bool:
         """Note an event of the reply. Returns whether it is held, as all that the user would notice is."""
@@ -34,6 +36,8 @@ class LiveReply:
         self.ended |= isinstance(event, ev.End)
         if isinstance(event, ev.Verdict):
             self._verdict = event.finished
+        elif isinstance(event, ev.Frames):
+            self._voice_step = event.duration
         if held := not self.released and (final or isinstance(event, ev.Text | ev.Audio | ev.End)):
             self._held.append(event)
         return held
@@ -63,6 +67,10 @@ class LiveReply:
         if self.player.sent:
             return self.player.until - 3 * LONG_STEP
         return now + ahead if (ahead := self._held_seconds()) else self._began
+
+    def runs_low(self, now: float) -> bool:
+        """Whether the next phrase must begin now to be on time. After a gap it may as well be whole."""
+        return self._options.hurry and 0 < self.player.until - now < PHRASE_STEPS * self._voice_step
 
     def is_over(self, now: float) -> bool:
         return self.released and self.ended and now >= self.player.ends

@@ -163,6 +163,10 @@ class StreamingSession:
         if isinstance(self.dialogue, FollowsPlayback):
             self.dialogue.played(played_samples, stopped=False)
 
+    def hurry(self) -> None:
+        """The player is about to run dry: speak the words in hand without waiting for a full phrase."""
+        self._speech.hurry()
+
     def resume_turn(self) -> list[Event]:
         """The user had not finished: take back the reply and go on listening to the same turn."""
         self._close_reply()

@@ -81,6 +81,10 @@ class ReplySpeech:
                     turn.samples += len(event.samples)
                 yield event
 
+    def hurry(self) -> None:
+        if self._bridge:
+            self._bridge.hurry()
+
     def _follow(self, event: Event, turn: Turn, chat: Chat) -> Iterator[Event]:
         bridge = self._bridge if chat.settings.mode != "text" else None
         audio: Iterable[Event] = ()

@@ -22,6 +22,7 @@ class TurnTaking:
     pre_roll: float = 0.5  # audio kept from before speech was detected
     lead: float = 4.0  # how far synthesis may run ahead of the player
     max_turn: float = 180.0  # a turn this long is closed without waiting for a pause
+    hurry: bool = True  # end a phrase early when the player would otherwise run dry
 
     def __post_init__(self) -> None:
         require(

@@ -92,3 +92,11 @@ def test_bad_input_is_refused():
         PhraseSplitter(first_words=0)
     with pytest.raises(InputError, match="bytes"):
         PhraseSplitter().push(b"text")
+
+
+def test_a_hurry_shortens_one_phrase_and_keeps_a_title_with_its_name():
+    splitter = PhraseSplitter(first_words=2)
+    assert splitter.push("We went to see Dr. ") == ["We went "]
+    splitter.hurry()
+    assert splitter.push("Jones at his house by the sea") == ["to see Dr. Jones "]
+    assert splitter.flush() == ["at his house by the sea"]

@@ -77,6 +77,7 @@ GROUPS: dict[type, _Group] = {
             "max_patience": (float, "Seconds of silence that end any turn."),
             "by_meaning": (bool, "Judge the end of a turn by its words too."),
             "speculate": (bool, "Prepare the reply from the first moment of silence."),
+            "hurry": (bool, "End a phrase early when the player would otherwise run dry."),
             "barge_in": (bool, "Let speech stop a reply."),
         },
     ),

@@ -48,6 +48,7 @@ class PhraseSplitter:
         self._word: list[str] = []  # those since the last whitespace
         self._words = 0  # finished words in the phrase, not counting bare punctuation
         self._cuts = 0
+        self._hurried = False
         self._doubt: tuple[Ending, int] | None = None  # and where the cut would be
         self._starts_item = True
         self._next_item: str | None = None  # the number that would continue a list
@@ -76,9 +77,14 @@ class PhraseSplitter:
         self._restart()
         return ready
 
+    def hurry(self) -> None:
+        """Let the phrase in hand be as short as a first one."""
+        self._hurried = True
+
     @property
     def _full(self) -> bool:
-        return self._words >= self._caps[min(self._cuts, 2)]
+        cap = self._caps[min(self._cuts, 2)]
+        return self._words >= (min(cap, self._caps[0]) if self._hurried else cap)
 
     def _letter(self, char: str) -> None:
         if self._word and (self._too_long() or self._stops_before(char)):
@@ -150,5 +156,5 @@ class PhraseSplitter:
     def _cut(self, position: int) -> None:
         self._ready.append("".join(self._phrase[:position]))
         del self._phrase[:position]
-        self._words, self._doubt = 0, None
+        self._words, self._doubt, self._hurried = 0, None, False
         self._cuts += 1

@@ -27,7 +27,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "min_patience": (0.0, MAX_PATIENCE),
     "max_patience": (0.0, MAX_PATIENCE),
 }
-SWITCHES = ("history", "prefill", "by_meaning", "speculate", "barge_in", "push_to_talk")
+SWITCHES = ("history", "prefill", "by_meaning", "speculate", "hurry", "barge_in", "push_to_talk")
 WORDS = ("system", "mode", "fade", "voice")
 MOSHI_NAMES = {
     "text_temperature": "temperature",

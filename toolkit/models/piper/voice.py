@@ -102,6 +102,9 @@ class PiperSpeaker:
     def push(self, text: str) -> None:
         self._phrases += self._splitter.push(text)
 
+    def hurry(self) -> None:
+        self._splitter.hurry()
+
     def frames(self, final: bool) -> Iterator[Event]:
         if final:
             self._phrases += self._splitter.flush() or [""]
