@@ -15,8 +15,9 @@ from pydantic import TypeAdapter
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from tests.fakes import TIMEOUT
 from tests.models.remote.fake_omni import FakeOmni
-from tests.models.remote.loopback import PATIENCE, socket_server
+from tests.models.remote.loopback import socket_server
 from toolkit import TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.engine import Engine
@@ -91,7 +92,7 @@ class Client:
         """The events up to and including the next of that type."""
         start = len(self.seen)
         while len(self.seen) == start or self.seen[-1].type != kind:
-            raw = self.api._connection.recv(PATIENCE)
+            raw = self.api._connection.recv(TIMEOUT)
             self.seen.append(self.api.parse_event(raw))
             if not self.seen[-1].type.startswith("toolkit."):
                 TYPES.validate_json(raw)
@@ -355,7 +356,7 @@ def test_the_key_is_the_servers_token_from_python_or_a_browser(server):
     offered = ["realtime", "openai-insecure-api-key.key"]
     with connect(f"ws://127.0.0.1:{server.port}/v1/realtime", subprotocols=offered) as socket:
         assert socket.subprotocol == "realtime"
-        assert json.loads(socket.recv(PATIENCE))["type"] == "session.created"
+        assert json.loads(socket.recv(TIMEOUT))["type"] == "session.created"
 
 
 def test_a_duplex_model_is_given_silence_until_it_has_answered(tmp_path):
@@ -453,7 +454,7 @@ def test_fuzzed_events_never_end_the_conversation(server, caplog, seed):
             for _ in range(10):
                 socket.send(garbage(chance))
             socket.send('{"type": "ping", "event_id": "last"}')
-            while (event := json.loads(socket.recv(PATIENCE))).get("error", {}).get("event_id") != "last":
+            while (event := json.loads(socket.recv(TIMEOUT))).get("error", {}).get("event_id") != "last":
                 assert event.get("error", {}).get("type") != "server_error"
                 kinds.append(event["type"])
         assert said(other.ask("Hello")) == "One two six"

@@ -1,14 +1,19 @@
 """The command, as a process."""
 
 import signal
+import socket
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from websockets.client import ClientProtocol
+from websockets.uri import parse_uri
 
-from tests.fakes import TIMEOUT
+from tests.fakes import TIMEOUT, until
 from tests.web.fakes import Caller
 
 APP = Path(__file__).parents[2] / "app.py"
@@ -46,3 +51,21 @@ def test_the_page_is_served_without_gradios_polling_queue(serve, http, monkeypat
     started = []
     monkeypatch.setattr("gradio.queueing.Queue.start", lambda queue: started.append(queue))
     assert http.get(serve(page=True).url).status_code == 200 and not started
+
+
+def test_a_caller_who_is_still_sending_learns_of_the_shutdown(serve, monkeypatch):
+    monkeypatch.setattr("toolkit.web.server.SHUTDOWN_SECONDS", TIMEOUT)
+    server = serve()
+    client = ClientProtocol(parse_uri(f"ws://127.0.0.1:{server.port}/api/chat?format=pcm16"))
+    client.send_request(client.connect())
+    with socket.create_connection(("127.0.0.1", server.port), TIMEOUT) as wire:
+        wire.sendall(b"".join(client.data_to_send()))
+        client.receive_data(wire.recv(4096))
+        until(lambda: server.switchboard.conversations)
+        threading.Thread(target=server.close).start()
+        until(lambda: not server.switchboard.conversations)
+        for _ in range(10):
+            client.send_binary(b"\x01" + bytes(960))
+            wire.sendall(b"".join(client.data_to_send()))
+            time.sleep(0.03)
+        assert b"shutting down" in wire.recv(4096)

@@ -12,7 +12,7 @@ from typing import Any
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from toolkit.web.line import Allowance, Code, Handler, Hangup, Line, Message
-from toolkit.web.service import Service
+from toolkit.web.service import LOADING, Service
 from toolkit.web.worker import work
 
 CLOSE_CODES: dict[Code, int] = {
@@ -26,6 +26,7 @@ CLOSE_CODES: dict[Code, int] = {
     "loading": 1013,
     "busy": 1013,
 }
+SHUTDOWN = "the server is shutting down"
 FAREWELL_SECONDS = 2.0
 LOADING_POLL = 0.05  # seconds
 VOLUME_BURST = 8  # seconds' worth of bytes
@@ -72,20 +73,18 @@ class Switchboard:
         """End every conversation, and wait until their logs are written."""
         lines, self._closing = dict(self._lines), True
         for line in lines:
-            line.end(Hangup("shutdown", "the server is shutting down"))
+            line.end(Hangup("shutdown", SHUTDOWN))
         for finished in lines.values():
             await finished.wait()
-        if not self.service.ready:
-            await asyncio.sleep(2 * LOADING_POLL)  # so that those who wait for the models are told
 
     async def _refusal(self) -> Hangup | None:
         deadline = time.perf_counter() + self.service.options.limits.loading_seconds
-        while not self.service.ready:
-            if self._closing:
-                return Hangup("shutdown", "the server is shutting down")
+        while not (self.service.ready or self._closing):
             if time.perf_counter() >= deadline:
-                return Hangup("loading", "the models are still loading; try again in a moment")
+                return Hangup("loading", LOADING)
             await asyncio.sleep(LOADING_POLL)
+        if self._closing:
+            return Hangup("shutdown", SHUTDOWN)
         limit = self.service.options.max_conversations
         while len(self._lines) >= limit:
             leaving = next((line for line in self._lines if line.over), None)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import socket
 import threading
+from contextlib import suppress
 from html import escape
-from typing import Self
+from typing import Any, Self
 
 import uvicorn
 
@@ -114,6 +115,12 @@ class _Uvicorn(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._switchboard.hang_up()
+        # Callers close first. Cutting off one who still sends resets the socket, and loses the reason.
+        kind: Any = self.config.ws_protocol_class
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
+                while any(isinstance(connection, kind) for connection in self.server_state.connections):
+                    await asyncio.sleep(0.01)
         await super().shutdown(sockets)
 
 

@@ -15,6 +15,8 @@ from toolkit.web.gate import Gate
 from toolkit.web.options import ServerOptions
 from toolkit.web.recordings import Recordings
 
+LOADING = "the models are still loading; try again in a moment"
+
 
 class Service:
     """The engine once it has loaded, and the settings that a conversation starts with."""
@@ -33,7 +35,7 @@ class Service:
     @property
     def engine(self) -> Engine:
         if self._engine is None:
-            raise StateError("the models are still loading; try again in a moment")
+            raise StateError(LOADING)
         return self._engine
 
     def open(self, engine: Engine) -> None:
