@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from toolkit import Settings, TextStreamBridge, load_audio, load_voice
+from toolkit import Settings, load_audio, load_voice
+from toolkit.analysis.experiments import synthesise
 from toolkit.analysis.manifest import read_manifest
 from toolkit.analysis.replay import Playback, find_speech_end
-from toolkit.engine import Voice
 from toolkit.events import Samples
-from toolkit.streams.audio import resample
 
 RATE = 16_000
 SETTINGS = Settings(max_new_tokens=48)
@@ -62,11 +61,6 @@ def load(flags: argparse.Namespace) -> list[Speech]:
     return [
         Speech(text, samples, end or find_speech_end(samples, RATE) or 0.0) for text, samples, end in short
     ]
-
-
-def synthesise(voice: Voice, text: str) -> Samples:
-    bridge = TextStreamBridge(voice, Settings(first_phrase_words=100))
-    return resample(np.concatenate(list(bridge.stream([text]))), bridge.rate, RATE)
 
 
 def row(name: str, playbacks: list[Playback]) -> str:

@@ -26,6 +26,7 @@ from toolkit import (
     load_voice,
     save_audio,
 )
+from toolkit.analysis.experiments import synthesise
 from toolkit.analysis.recording import play_turn
 from toolkit.analysis.replay import SkippingClock, replay
 
@@ -47,7 +48,7 @@ def sizes(folder: Path) -> None:
 
     engine, text = load_engine(), " ".join(clips.QUESTIONS) + " "
     speech, tokenizer = (
-        clips.synthesise(load_voice(), text),
+        synthesise(load_voice(), text),
         AutoTokenizer.from_pretrained(engine.info["llm"]),
     )
     for times in (1, 10):
@@ -72,7 +73,7 @@ def sizes(folder: Path) -> None:
 
 def soak() -> None:
     voice = load_voice("en_US-john-medium")
-    speech = [clips.synthesise(voice, text) for text in clips.QUESTIONS]
+    speech = [synthesise(voice, text) for text in clips.QUESTIONS]
     conversation = Conversation(
         StreamingSession(load_engine(), Settings(max_new_tokens=16), clock=SkippingClock())
     )

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from toolkit.analysis.experiments import WHOLE_SENTENCES
 from toolkit.bridge import TextStreamBridge
 from toolkit.engine import Voice
 from toolkit.errors import require
 from toolkit.events import FrameArray, Frames, Samples
-from toolkit.generation.chat import Settings
 from toolkit.streams.audio import check_rate, to_mono
 from toolkit.streams.decoder import AudioStreamDecoder, Chunking, Codec
 
@@ -55,7 +55,7 @@ class Streamed:
 
 def frames_of(voice: Voice, text: str) -> FrameArray:
     """The frames[T, C] that `voice` makes for a text."""
-    bridge = TextStreamBridge(voice, Settings(first_phrase_words=20))
+    bridge = TextStreamBridge(voice, WHOLE_SENTENCES)
     runs = [event.frames for event in bridge.events([text]) if isinstance(event, Frames)]
     require(any(map(len, runs)), "the text has nothing that can be spoken")
     return np.concatenate([run for run in runs if len(run)])

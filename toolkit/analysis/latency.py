@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
-from statistics import median
+from statistics import fmean, median
 
 from toolkit import events as ev
 from toolkit.analysis.playback import Attempt, attempts_by_turn, first, only, sounds
@@ -56,6 +56,12 @@ def turn_figures(events: Iterable[Event]) -> list[TurnFigures]:
             figures.append(_figures(turn, attempts, everything, cache))
         cache = _cache_after(everything, cache)
     return figures
+
+
+def mean_stages(turns: Iterable[Mapping[str, float] | None]) -> dict[str, float]:
+    """Over the turns that were heard. Means add up to the mean latency, as medians would not."""
+    heard = [stages for stages in turns if stages]
+    return {name: fmean(stages[name] for stages in heard) for name in STAGES} if heard else {}
 
 
 def speech_end(attempt: Attempt) -> float | None:

@@ -13,7 +13,7 @@ import numpy as np
 from toolkit import events as ev
 from toolkit.analysis import plots
 from toolkit.analysis.display import Html, number, picture, player, templates
-from toolkit.analysis.latency import STAGES, TurnFigures, turn_figures
+from toolkit.analysis.latency import STAGES, TurnFigures, mean_stages, turn_figures
 from toolkit.analysis.playback import join_sound
 from toolkit.analysis.results import OBJECTIVES, POOLED, SHARES, Results
 from toolkit.analysis.trace import Trace
@@ -83,7 +83,7 @@ def _tiles(turns: Sequence[TurnFigures]) -> dict[str, str]:
 def _comparison(figures: Mapping[str, Sequence[TurnFigures]]) -> _Section:
     shown = dict(list(figures.items())[:MAX_SETUPS])
     latencies = {name: [turn.latency_ms for turn in turns] for name, turns in shown.items()}
-    stages = {name: _mean([turn.stages for turn in turns if turn.stages]) for name, turns in shown.items()}
+    stages = {name: mean_stages(turn.stages for turn in turns) for name, turns in shown.items()}
     note = f"The first {MAX_SETUPS} traces." if len(shown) < len(figures) else ""
     everything = [turn for turns in figures.values() for turn in turns]
     return _Section("All traces", [_latency_block(latencies, stages, note)], _tiles(everything))
@@ -94,10 +94,6 @@ def _latency_block(latencies: Mapping[str, Any], stages: Mapping[str, Any], note
     spread = picture(partial(plots.distributions, latencies, "latency, ms"), height, "Latencies")
     split = picture(partial(plots.waterfall, stages, None), max(height, 2.6), "Latency by stage")
     return _Block("Response latency", f"Stages are means, so that they add up. {note}", [spread, split])
-
-
-def _mean(stages: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: float(np.mean([each[name] for each in stages])) for name in STAGES} if stages else {}
 
 
 def _trace(name: str, trace: Trace, turns: Sequence[TurnFigures], share: int) -> _Section:
@@ -175,12 +171,11 @@ def _measured(results: Results) -> list[_Block]:
     if len(front) > 1 and "latency_ms" in objectives:
         costs = [n for n in (*POOLED, *SHARES) if n in objectives and (n in POOLED or front[n].any())]
         drawn = [picture(partial(plots.trade_off, front, "latency_ms", n), 4.0, n) for n in costs]
-        blocks += [_Block("Latency against quality", "Each front is for its own two figures.", drawn)] * bool(
-            drawn
-        )
+        if drawn:
+            blocks.append(_Block("Latency against quality", "Each front is for its own two figures.", drawn))
     plays = {setup: [row for row in shown.rows if row["setup"] == setup] for setup in setups}
     latencies = {setup: [row.get("latency_ms") for row in rows] for setup, rows in plays.items()}
-    stages = {setup: _mean(list(filter(None, map(_stages, rows)))) for setup, rows in plays.items()}
+    stages = {setup: mean_stages(map(_stages, rows)) for setup, rows in plays.items()}
     return [
         *blocks,
         _latency_block(latencies, stages, note),

@@ -94,6 +94,11 @@ class Chat:
     history: tuple[Message, ...] = ()  # user and assistant by turns
     listening: bool = False  # a user turn is open after the history
 
+    def within(self, positions: int | None) -> Chat:
+        """With a `max_context` of no more than a model's own limit, if it has one."""
+        limit = min(self.settings.max_context, positions or self.settings.max_context)
+        return replace(self, settings=replace(self.settings, max_context=limit))
+
 
 def check_text(text: str, what: str) -> None:
     require(isinstance(text, str), f"{what} must be a string, not {type(text).__name__}")

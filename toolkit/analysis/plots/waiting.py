@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from toolkit.analysis.latency import STAGES, turn_figures
+from toolkit.analysis.latency import STAGES, mean_stages, turn_figures
 from toolkit.analysis.playback import attempts_by_turn
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, plain
@@ -99,5 +99,4 @@ def _mean_stages(trace: Source | Stages, turn: int | None) -> Stages:
         return trace
     figures = [f for f in turn_figures(style.events_of(trace)) if turn in (None, f.turn)]
     require(figures or turn is None, f"the trace has no turn {turn}")
-    heard = [figure.stages for figure in figures if figure.stages]
-    return {stage: float(np.mean([stages[stage] for stages in heard])) for stage in STAGES} if heard else {}
+    return mean_stages(figure.stages for figure in figures)

@@ -88,11 +88,7 @@ class LocalResponder:
     def _fit(
         self, chat: Chat, render: Callable[[Chat], Prompt], answering: bool
     ) -> Generator[Event, None, tuple[Chat, Prompt]]:
-        limit = min(chat.settings.max_context, self.model.positions or chat.settings.max_context)
-        chat, rendered = (
-            replace(chat, settings=replace(chat.settings, max_context=limit)),
-            functools.cache(render),
-        )
+        chat, rendered = chat.within(self.model.positions), functools.cache(render)
         kept = yield from make_room(chat, lambda c: len(rendered(c).ids), answering)
         return kept, rendered(kept)
 

@@ -7,7 +7,6 @@ import math
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -146,8 +145,7 @@ class RemoteResponder:
         self._counted, self._count, self.length = [], 0, 0
 
     def _fit(self, chat: Chat, words: str | None) -> Generator[Event, None, Chat]:
-        limit = min(chat.settings.max_context, self._endpoint.positions or chat.settings.max_context)
-        chat = replace(chat, settings=replace(chat.settings, max_context=limit))
+        chat = chat.within(self._endpoint.positions)
         return make_room(chat, lambda c: self._size(_messages(c, words)), answering=words is not None)
 
     def _size(self, messages: list[dict[str, str]]) -> int:
