@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from chromium import find_chromium, microphone_flags
 
-from tests.fakes import RATE, TIMEOUT, of_kind, silence, tone, until
+from tests.fakes import RATE, TIMEOUT, LoudnessDetector, of_kind, silence, tone, until
 from tests.web.fakes import parrot_engine, recital_engine
 from toolkit import Settings, load_audio, save_audio
 from toolkit.analysis.trace import Trace
+from toolkit.microphone import Microphone
 
 playwright_api = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not find_chromium(), reason="no Chromium on PATH or in TOOLKIT_CHROMIUM")
@@ -159,6 +160,15 @@ def test_a_tone_in_pieces_plays_whole_without_gaps_at_its_pitch(visit, serve):
     assert np.abs(np.fft.rfft(heard)).argmax() / 3 == pytest.approx(330, abs=1)
 
 
+def test_each_message_from_the_microphone_completes_a_frame_of_the_detector(visit, serve):
+    send(page := visit(serve(page=True).url), "go")
+    page.wait_for_function("tap.sent.length > 40")
+    tapped, microphone = bench.Tapped.read(page), Microphone(LoudnessDetector())
+    for count, samples in enumerate(np.split(tapped.sent.samples, tapped.sent.ends[:-1])):
+        assert len(list(microphone.push(samples, tapped.rate, 0))) == (count > 0)
+        assert microphone.seconds_since(microphone.activity.position) < 0.003
+
+
 def test_late_chunks_are_counted_and_shown(visit, serve):
     engine = recital_engine([tone(0.08)] * 8, RATE, lambda: time.sleep(0.15))
     send(page := visit(serve(engine, page=True).url), "go")
@@ -227,7 +237,7 @@ def test_push_to_talk_answers_when_the_button_is_let_go(playwright, visit, serve
         page.mouse.down()
         reach(page, "listening")
         frames = page.evaluate("tap.sent.length")
-        page.wait_for_function(f"tap.sent.length > {frames + 75}")
+        page.wait_for_function(f"tap.sent.length > {frames + 50}")
         assert page.locator(".bubble").count() == 0
         page.mouse.up()
         expect(page.locator(".reply")).to_be_visible()

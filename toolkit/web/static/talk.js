@@ -17,7 +17,8 @@ const STATES = {
 };
 const MAX_FILE = 100 * 2 ** 20; // bytes
 const QUIETEST = -60; // dB, the meter's left end
-const METER_FRAMES = 4; // between two moves of the meter
+const METER_FRAMES = 3; // between two moves of the meter
+const HEAD_START = 0.002; // seconds of silence, to cover what the server's resampler holds back
 const WITHOUT_MICROPHONE = " You can still type, play the example or upload a recording.";
 
 export async function mount(root) {
@@ -77,6 +78,7 @@ class Talk {
     const link = new Link("/api/chat", { rate: this.sound.rate, monitor: true }, this.listeners());
     if (!(await link.opened)) return false;
     this.link = link;
+    link.sendAudio(new Int16Array(Math.round(HEAD_START * this.sound.rate)));
     if (Object.keys(this.settings.changes).length) this.configure(this.settings.changes);
     return true;
   }
@@ -193,7 +195,7 @@ class Talk {
     if (this.link && !this.link.sendAudio(samples)) {
       say(this.ui.message, "The network is too slow: some of your audio was dropped.", "error");
     }
-    const level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.04);
+    const level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.06);
     this.level = this.state === "thinking" ? 0 : level; // a still page leaves the models the CPU
     if (this.frames++ % METER_FRAMES === 0) this.ui.level.style.transform = `scaleX(${this.level.toFixed(2)})`;
   }

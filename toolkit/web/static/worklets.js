@@ -1,24 +1,30 @@
 // Capture and playback, on the browser's audio thread.
 
-const FRAME_SECONDS = 0.02; // shorter frames cost the models more CPU than they save in waiting
+const FRAME_SECONDS = 0.032; // the voice detector's own, so that each message completes one of its frames
 const REPORT_SECONDS = 0.06;
 const AUDIBLE = 0.01;
 
 /** Posts its input as 16-bit frames, and silence while it has none. */
 class Capture extends AudioWorkletProcessor {
-  size = Math.round(sampleRate * FRAME_SECONDS);
-  frame = new Int16Array(this.size);
+  count = 0;
+  frame = this.empty();
   filled = 0;
   peak = 0;
+
+  /** Sizes differ by a sample where the rate does not divide evenly, so that the frames never drift. */
+  empty() {
+    const size = sampleRate * FRAME_SECONDS;
+    return new Int16Array(Math.round(++this.count * size) - Math.round((this.count - 1) * size));
+  }
 
   process([[input]], [[output]]) {
     for (let i = 0; i < output.length; i++) {
       const sample = input ? input[i] : 0;
       this.frame[this.filled++] = Math.max(-32768, Math.min(32767, Math.round(sample * 32768)));
       this.peak = Math.max(this.peak, Math.abs(sample));
-      if (this.filled === this.size) {
+      if (this.filled === this.frame.length) {
         this.port.postMessage({ samples: this.frame, peak: this.peak }, [this.frame.buffer]);
-        [this.frame, this.filled, this.peak] = [new Int16Array(this.size), 0, 0];
+        [this.frame, this.filled, this.peak] = [this.empty(), 0, 0];
       }
     }
     return true;
