@@ -1,5 +1,6 @@
 """Latency, CPU time and memory over one long conversation of short turns, through several evictions.
 
+The turns are a manifest's clips, over and over, or else synthesised questions.
 With `--against OTHER`, a folder with another version's `toolkit`, that one then holds the same conversation.
 """
 
@@ -17,8 +18,8 @@ import numpy as np
 import psutil
 
 HEADER = (
-    "| | Latency p50 ms | Slowest | Slowest / p50 | Missed | Evictions "
-    "| CPU s a turn: first 10 | first 100 | all | Memory MB: halfway | end |\n" + "|---" * 11 + "|"
+    "| | Latency p50 ms | Slowest | Slowest / p50 | Cut in on | Missed | Evictions "
+    "| CPU s a turn: first 10 | first 100 | all | Memory MB: halfway | end |\n" + "|---" * 12 + "|"
 )
 
 
@@ -34,17 +35,19 @@ def play(name: str, folder: Path, flags: argparse.Namespace) -> None:
     session.observers.append(
         lambda event: evictions.append(event.turn) if event.kind == "forgotten" else None
     )
-    latencies, cpu, memory = [], [], []
+    latencies, cpu, memory, premature, missed = [], [], [], 0, 0
     for turn in range(flags.turns):
         started = time.process_time()
-        latencies.append(1000 * (replay(conversation, speech[turn % len(speech)], 16_000).latency or np.nan))
+        heard = replay(conversation, speech[turn % len(speech)], 16_000)
+        latencies.append(1000 * (heard.latency or np.nan))
+        premature, missed = premature + heard.premature, missed + (not heard.answered)
         cpu.append(time.process_time() - started)
         memory.append(psutil.Process().memory_info().rss / 1e6)
     if flags.verbose:
         print(np.round(latencies), f"evictions in turns {evictions}", file=sys.stderr)
     median, slowest = np.nanmedian(latencies), np.nanmax(latencies)
     cells = [name, f"{median:.0f}", f"{slowest:.0f}", f"{slowest / median:.1f}"]
-    cells += [str(np.isnan(latencies).sum()), str(len(evictions))]
+    cells += [str(premature), str(missed), str(len(evictions))]
     cells += [f"{np.mean(cpu[:count]):.2f}" for count in (10, 100, None)]
     cells += [f"{memory[len(memory) // 2]:.0f}", f"{memory[-1]:.0f}"]
     print("| " + " | ".join(cells) + " |", flush=True)
@@ -55,8 +58,8 @@ def main(flags: argparse.Namespace) -> None:
 
     versions = {"this": Path(__file__).parents[1]} | ({"other": flags.against} if flags.against else {})
     with tempfile.TemporaryDirectory() as scratch:
-        for index, clip in enumerate(clips.questions()):
-            np.save(Path(scratch, f"{index}.npy"), clip)
+        for index, clip in enumerate(clips.load(flags)):
+            np.save(Path(scratch, f"{index:06}.npy"), clip.samples)
         print(HEADER, flush=True)
         for name, folder in versions.items():
             command = [sys.executable, str(Path(__file__).resolve()), *sys.argv[1:], "--play", name, scratch]
@@ -65,6 +68,9 @@ def main(flags: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path, nargs="?")
+    parser.add_argument("--max-seconds", type=float, default=7.0, help="leave out longer clips")
+    parser.add_argument("--limit", type=int, help="use only this many clips")
     parser.add_argument("--against", type=Path, metavar="OTHER")
     parser.add_argument("--turns", type=int, default=200)
     parser.add_argument("--tokens", type=int, default=12, help="in each reply")

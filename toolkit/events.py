@@ -215,7 +215,7 @@ class Release(Event):
 
 @dataclass(frozen=True)
 class Retract(Event):
-    """The user went on: the reply so far is thrown away and the same turn continues."""
+    """The reply so far is thrown away and the same turn continues: the user went on, or is heard again."""
 
     kind = "retract"
 

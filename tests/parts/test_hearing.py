@@ -102,6 +102,13 @@ def test_speech_after_a_fade_is_heard_even_if_it_stays_faint(after, heard):
     assert list(stream(ears, audio, 40)[0].final())[-1].text == ears.transcribe(audio) == f"{heard} frames"
 
 
+@pytest.mark.parametrize(("quiet", "heard"), [(8, 11), (9, 19), (30, 19), (90, 19)])
+def test_a_silence_that_lasts_is_heard_up_to_a_limit(quiet, heard):
+    audio = np.concatenate([frames(10), frames(quiet, 0)])
+    ears = Hearing(Stepper(), Lingering)
+    assert list(stream(ears, audio, 7)[0].final())[-1].text == ears.transcribe(audio) == f"{heard} frames"
+
+
 def test_a_pass_gives_way_where_the_voice_fades_but_not_for_ever():
     part = Stepper()
     transcriber = Hearing(part, Lingering).transcriber()

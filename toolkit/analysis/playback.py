@@ -22,7 +22,10 @@ Kind = TypeVar("Kind", bound=Event)
 
 @dataclass(frozen=True)
 class Attempt:
-    """A turn's events up to a `Retract`, or those after the last one. Sound is given as `Outline`."""
+    """A turn's events up to a `Retract`, or those after the last one. Sound is given as `Outline`.
+
+    One after a `Retract` begins with the marks of the speech before it, as it may answer the same pause.
+    """
 
     events: Sequence[Event]
     player: Player
@@ -63,7 +66,7 @@ def attempts_by_turn(events: Iterable[Event]) -> dict[int, list[Attempt]]:
         attempts = turns[event.turn]
         attempts[-1].append(outline(event) if isinstance(event, ev.UserAudio | ev.Audio) else event)
         if isinstance(event, ev.Retract):
-            attempts.append([])
+            attempts.append([*only(ev.Speech, attempts[-1])][-2:])
     return {turn: [Attempt(part, _play(part)) for part in parts] for turn, parts in turns.items()}
 
 

@@ -24,9 +24,11 @@ LOOK_AGAIN = 0.1  # of silence between verdicts
 ASK_AGAIN = 0.4  # the same, for a judge that is a model of its own
 GRACE = 0.1  # more to wait when the user seems about to go on
 SECOND_THOUGHTS = 0.65  # after the patience, in which speech still goes on with the same turn
+HEAR_AGAIN = 0.35  # of silence, which is more than a recogniser's segment takes in
 
 SETTLING = 3  # frames in which the detector's probability is still falling
 NOTABLE = 0.04  # a change in the verdict that is worth reporting
+DOUBTFUL = 0.8  # a verdict below this is worth a second hearing
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Pause:
         self._models_own: ev.Verdict | None = None
         self._probabilities: list[float] = []
         self._next_look = 0.0
+        self._preparation: float | None = None  # seconds until the first verdict
+        self._heard_again = False
 
     def lengthen(self) -> None:
         """One more frame has come."""
@@ -73,12 +77,26 @@ class Pause:
     def look(self, judge: EndOfTurn | None, options: TurnTaking) -> ev.Verdict | None:
         """Judge the turn as it now stands. Returns the verdict if it is news."""
         self._next_look = self.seconds + (ASK_AGAIN if judge else LOOK_AGAIN)
+        self._preparation = self._preparation or self.seconds
         verdict = self._verdict(judge)
         if self.verdict and abs(verdict.finished - self.verdict.finished) < NOTABLE:
             return None
         evidence = {**verdict.evidence, "silence": self.seconds}
         self.verdict = ev.Verdict(verdict.finished, options.patience(verdict.finished), verdict.why, evidence)
         return self.verdict
+
+    def needs_second_hearing(self, options: TurnTaking) -> bool:
+        """Whether the turn is in doubt, and there is time to prepare its reply anew within the patience.
+
+        A recogniser that weighs the last word's punctuation does so better with some silence after it.
+        """
+        if self._heard_again or not self.verdict or self._evidence.closed is None:
+            return False
+        latest = self.patience(options) - (self._preparation or 0.0)
+        return self.verdict.finished < DOUBTFUL and HEAR_AGAIN <= self.seconds < latest
+
+    def hear_again(self) -> None:
+        self._heard_again, self._next_look = True, 0.0
 
     def patience(self, options: TurnTaking) -> float:
         return options.patience(self.verdict.finished if self.verdict else None)

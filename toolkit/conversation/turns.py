@@ -182,6 +182,8 @@ class Turns(Answering):
             activity.forget()
         elif activity.spoke and activity.start is not None:
             self._onset(activity.start)
+        elif reply and reply.pause and self._doubts(reply.pause):
+            self._hear_again(reply, reply.pause)
         if reply and reply is self._reply:
             self._advance(reply)
 
@@ -202,6 +204,17 @@ class Turns(Answering):
         self._tell(ev.Speech(False, self._microphone.time_of(end)))
         asked = history[-1].text if history else ""
         self._close_turn(Pause(self._microphone, end, self._turn, asked, max(self._pauses, default=0.0)))
+
+    def _doubts(self, pause: Pause) -> bool:
+        """A remote part is not asked twice, as that may cost money."""
+        quiet = self.phase == "holding" and self._activity.start is None
+        return quiet and not self.session.engine.remote and pause.needs_second_hearing(self.options)
+
+    def _hear_again(self, reply: LiveReply, pause: Pause) -> None:
+        pause.hear_again()
+        self._take_back(reply)
+        self._feed(self._microphone.take())
+        self._close_turn(pause)
 
     def _stall(self) -> None:
         """Answer what has come. The pause is on the audio's own timeline, so a backlog takes that back."""

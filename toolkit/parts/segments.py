@@ -19,6 +19,7 @@ RECENT, LAST = 128, 8  # frames; the last are left to start the next segment
 # The detector calls silence some 60 ms after a voice has faded, which is time to recognise the words in.
 FADED_PROBABILITY, FADED_POWER = 0.97, 0.03  # a faded frame is below both; the power is of the loudest
 FADE = 4  # frames; speech that stays faded for longer is only quiet, and is heard
+TAIL = 9  # frames; a silence that has lasted this long is heard too, as it shows how the last word ended
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Segmenter:
             self._cut()
 
     def open(self) -> Segment | None:
-        """The speech since the last closed segment, with the one frame that showed it was stopping."""
+        """The speech since the last closed segment, up to the frame where it faded, or with its `TAIL`."""
         activity = self._activity
         if not activity.spoke:
             return None
@@ -71,7 +72,8 @@ class Segmenter:
             return Segment(
                 self._first, activity.position + len(self._rest), np.concatenate([*self._frames, self._rest])
             )
-        return self._until(self._faded)
+        tail = activity.end + TAIL * self._hop
+        return self._until(tail if activity.position >= tail else self._faded)
 
     def _follow_fade(self, power: float, probability: float) -> None:
         activity = self._activity
