@@ -10,6 +10,7 @@ from typing import Any
 from toolkit import events as ev
 from toolkit.conversation.answering import Answering, logged
 from toolkit.conversation.floor import Action, Start
+from toolkit.conversation.live_reply import LiveReply
 from toolkit.conversation.microphone import CHATTER, Microphone
 from toolkit.conversation.overhearing import Overhearing
 from toolkit.conversation.pause import Pause, UserTurn
