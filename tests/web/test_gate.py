@@ -30,3 +30,14 @@ def test_asking_again_keeps_the_earlier_deadline_and_leaving_passes_the_turn_on(
     assert patient.is_set() and not other.is_set()
     gate.leave(patient)
     assert other.is_set() and gate.enter(other, 5)
+
+
+def test_each_free_lane_is_kept_for_the_most_urgent_that_wait():
+    gate, (a, b, late, soon, urgent) = Gate(2), [Event() for _ in range(5)]
+    assert gate.enter(a, 5) and gate.enter(b, 6)
+    assert not any([gate.enter(late, 9), gate.enter(soon, 2), gate.enter(urgent, 1)])
+    gate.leave(a)
+    assert urgent.is_set() and not soon.is_set()
+    gate.leave(b)
+    assert soon.is_set() and not late.is_set()
+    assert not gate.enter(late, 9) and gate.enter(soon, 2) and gate.enter(urgent, 1)

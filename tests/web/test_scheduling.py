@@ -1,15 +1,18 @@
 """Local models run only inside the server's gate, and a wait on a remote part only outside it."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from tests.fakes import RATE, LoudnessDetector, silence, tone, until
+from tests.fakes import RATE, LoudnessDetector, of_kind, silence, texts, tone, until
 from tests.session.bots import Bot, call, engine_of
 from tests.web.fakes import Caller
-from toolkit import Tool
+from toolkit import Settings, StreamingSession, Tool
+from toolkit.models import runtime
 from toolkit.parts.cascade import Cascade
 from toolkit.parts.hearing import Hearing
 from toolkit.parts.replying import Replying
@@ -83,3 +86,37 @@ def test_a_caller_who_waits_on_a_remote_part_holds_nobody_up(serve, hold, slow):
         assert second.ask("Quick") == "Done." and not first.of("text")
         hold.released.set()
         assert first.wait("reply_end")["reason"] == "finished"
+
+
+def test_a_second_lane_answers_while_a_local_step_is_stuck(serve, hold):
+    def reply(messages, tools):
+        return (hold.wait() if messages[-1]["content"] == "Slow" else None) or "Done."
+
+    server = serve(engine_of(SimpleNamespace(reply=reply)), lanes=2)
+    with Caller(server) as first, Caller(server) as second:
+        first.tell("text", text="Slow")
+        until(hold.reached.is_set)
+        assert second.ask("Quick") == "Done." and not first.of("text")
+
+
+def test_the_default_engine_hears_and_says_the_same_side_by_side(engine, speak):
+    def turn(samples):
+        with StreamingSession(engine, Settings(max_new_tokens=8).updated({"seed": 1})) as session:
+            session.feed_audio(samples, RATE)
+            audio = np.concatenate([event.samples for event in of_kind(session.generate(), "audio")])
+            return texts(session), audio.tobytes()
+
+    questions = [speak(text) for text in ("Why is the sea salty?", "Name a tall animal.", "Who are you?")]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(turn, questions)) == list(map(turn, questions))
+
+
+@pytest.mark.parametrize(
+    ("cores", "lanes", "chosen", "threads"),
+    [(2, 2, None, 1), (2, 3, None, 1), (8, 4, None, 2), (16, 2, None, 4), (2, 2, "2", 2)],
+)
+def test_lanes_share_the_cores_unless_the_threads_are_chosen(monkeypatch, cores, lanes, chosen, threads):
+    monkeypatch.setattr(runtime.os, "environ", {"TOOLKIT_THREADS": chosen} if chosen else {})
+    monkeypatch.setattr(runtime, "_cores", lambda: cores)
+    runtime.share_threads(lanes)
+    assert runtime.thread_budget() == threads

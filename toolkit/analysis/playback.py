@@ -66,7 +66,7 @@ def attempts_by_turn(events: Iterable[Event]) -> dict[int, list[Attempt]]:
         attempts = turns[event.turn]
         attempts[-1].append(outline(event) if isinstance(event, ev.UserAudio | ev.Audio) else event)
         if isinstance(event, ev.Retract):
-            attempts.append([*only(ev.Speech, attempts[-1])][-2:])
+            attempts.append(list[Event](only(ev.Speech, attempts[-1]))[-2:])
     return {turn: [Attempt(part, _play(part)) for part in parts] for turn, parts in turns.items()}
 
 

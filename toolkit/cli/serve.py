@@ -35,8 +35,10 @@ def serve(
         options = replace(options, token=os.environ.get("TOOLKIT_TOKEN") or None)
 
     from toolkit.models.loading import load_engine
+    from toolkit.models.runtime import share_threads
     from toolkit.web.server import Server
 
+    share_threads(options.lanes)
     for stop in signal.Signals:
         if stop.name in STOP_SIGNALS:
             signal.signal(stop, signal.default_int_handler)

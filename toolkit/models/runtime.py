@@ -21,8 +21,17 @@ def thread_budget() -> int:
     if chosen := os.environ.get("TOOLKIT_THREADS"):
         require(chosen.isdecimal() and int(chosen) > 0, f"TOOLKIT_THREADS must be 1 or more, not {chosen!r}")
         return int(chosen)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_DEFAULT_THREADS
-    return min(usable, psutil.cpu_count(logical=False) or usable, MAX_DEFAULT_THREADS)
+    return min(_cores(), MAX_DEFAULT_THREADS)
+
+
+def share_threads(lanes: int) -> None:
+    """Have each model that loads from now on take its share, where so many run at once."""
+    os.environ.setdefault("TOOLKIT_THREADS", str(max(1, min(_cores() // lanes, MAX_DEFAULT_THREADS))))
+
+
+def _cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, psutil.cpu_count(logical=False) or usable)
 
 
 @functools.cache
@@ -39,7 +48,7 @@ def onnxruntime() -> Any:
 
 
 def open_graph(path: Path, threads: int | None = None) -> Any:
-    """Graphs run one at a time, so each may use the whole budget."""
+    """Graphs run one at a time in a lane, so each may use the whole budget."""
     options = onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads or thread_budget()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # else idle threads hold a core

@@ -58,12 +58,13 @@ class ServerOptions:
     )
     limits: Limits = Limits()
     recording_codec: str = option("kyutai/mimi", "The codec that the Speak tab takes recordings through.")
+    lanes: int = option(1, "Model steps that run at once, each on its share of the cores; for many callers.")
 
     def __post_init__(self) -> None:
         if self.log_dir is not None:
             object.__setattr__(self, "log_dir", Path(self.log_dir))
         require(0 <= self.port < 2**16, f"the port must be from 0 to 65535, not {self.port}")
-        for name in ("max_conversations", "max_seconds", "idle_seconds"):
+        for name in ("max_conversations", "max_seconds", "idle_seconds", "lanes"):
             require(getattr(self, name) > 0, f"{name} must be above 0, not {getattr(self, name)}")
         require(
             self.token is None or re.fullmatch(r"[\w.~-]+", self.token, re.ASCII),

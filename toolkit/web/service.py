@@ -24,7 +24,7 @@ class Service:
 
     def __init__(self, options: ServerOptions, settings: Settings, turn_taking: TurnTaking) -> None:
         self.options, self.settings, self.turn_taking = options, settings, turn_taking
-        self.gate, self.recordings = Gate(), Recordings()
+        self.gate, self.recordings = Gate(options.lanes), Recordings()
         # The part options that a caller may set, each with what turns the caller's text into a safe value.
         self.part_options: Mapping[str, Callable[[str], Any]] = {}
         self._engine: Engine | None = None
