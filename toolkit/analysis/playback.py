@@ -24,7 +24,7 @@ Kind = TypeVar("Kind", bound=Event)
 class Attempt:
     """A turn's events up to a `Retract`, or those after the last one. Sound is given as `Outline`.
 
-    One after a `Retract` begins with the marks of the speech before it, as it may answer the same pause.
+    The second hearing of a pause begins with the marks of the speech before it.
     """
 
     events: Sequence[Event]
@@ -64,9 +64,12 @@ def attempts_by_turn(events: Iterable[Event]) -> dict[int, list[Attempt]]:
     turns: dict[int, list[list[Event]]] = defaultdict(lambda: [[]])
     for event in events:
         attempts = turns[event.turn]
-        attempts[-1].append(outline(event) if isinstance(event, ev.UserAudio | ev.Audio) else event)
+        kept = outline(event) if isinstance(event, ev.UserAudio | ev.Audio) else event
+        if len(attempts) > 1 and not attempts[-1] and sounds("user", [kept]):  # and no speech has begun
+            attempts[-1] += only(ev.Speech, attempts[-2])
+        attempts[-1].append(kept)
         if isinstance(event, ev.Retract):
-            attempts.append(list[Event](only(ev.Speech, attempts[-1]))[-2:])
+            attempts.append([])
     return {turn: [Attempt(part, _play(part)) for part in parts] for turn, parts in turns.items()}
 
 
