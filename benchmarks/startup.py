@@ -23,7 +23,7 @@ AUDIO, JSON = b"\x01", b"\x04"  # kinds of message on the socket
 def start(command: list[str], environment: dict[str, str]) -> list[float]:
     began, page = time.perf_counter(), float("nan")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with psutil.Popen(command, env=environment, **pipes) as server:
+    with psutil.Popen(command, cwd=Path(command[0]).parent, env=environment, **pipes) as server:
         try:
             said = ""
             while not (line := server.stdout.readline()).startswith("Ready at"):

@@ -58,10 +58,14 @@ def open_graph(path: Path, threads: int | None = None) -> Any:
 
 
 def run_converter(module: str, *arguments: str | Path) -> None:
-    """Run a conversion in a process of its own, so that its memory is given back."""
+    """Run a conversion in a process of its own, so that its memory is given back.
+
+    It imports from where this one does, whatever the working folder holds.
+    """
+    own = {"PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
-        env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"},
+        [sys.executable, "-P", "-m", module, *map(str, arguments)],
+        env={**os.environ, **own},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
