@@ -8,13 +8,14 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from filelock import FileLock
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import HfApi, errors
 
 from toolkit.errors import ModelError, ToolkitError
 from toolkit.streams.output import atomic_write
@@ -42,27 +43,55 @@ def fetch(name: str | Path, patterns: Sequence[str] = CHECKPOINT) -> Path:
         kept = json.loads(receipt.read_text())
         if all(Path(kept["folder"], file).exists() for file in kept["files"]):
             return Path(kept["folder"])
-    folder = _download(str(name), patterns)
-    files = [str(file.relative_to(folder)) for pattern in patterns for file in folder.glob(pattern)]
+    try:
+        return _download(str(name), patterns, receipt)
+    except ToolkitError:
+        raise
+    except Exception as error:
+        cause = _why_not(str(name), error)
+        if not receipt.exists() and (folder := _left_by_others(str(name), patterns)):
+            log.warning("Using the files of %s that are here already, which may not be all: %s", name, cause)
+            return folder
+        raise ModelError(cause) from error
+
+
+def _download(name: str, patterns: Sequence[str], receipt: Path) -> Path:
+    """The receipt names every wanted file before they arrive, so a part never passes for the whole.
+
+    `snapshot_download` would not do: when it gets no listing, it returns whatever the cache holds.
+    """
+    log.info("Fetching %s", name)
+    api = HfApi()
+    api.model_info(name, revision="main")  # fails at once without a Hub, where the listing retries for 23 s
+    unwanted = [*DUPLICATES, *([] if any("/" in pattern for pattern in patterns) else ["*/*"])]
+    listed = api.list_repo_files(name)
+    files = [file for file in listed if _like(file, patterns) and not _like(file, unwanted)]
     if not files:
         raise ModelError(f"the model {name} has no file like {', '.join(patterns)}; check the name")
+    folder = Path(api.hf_hub_download(name, files[0])).parents[files[0].count("/")]
     with atomic_write(receipt) as temporary:
         temporary.write_text(json.dumps({"folder": str(folder), "files": files}))
+    for file in files[1:]:
+        api.hf_hub_download(name, file, revision=revision(folder))
     return folder
 
 
-def _download(name: str, patterns: Sequence[str]) -> Path:
-    log.info("Fetching %s", name)
-    unwanted = [*DUPLICATES, *([] if any("/" in pattern for pattern in patterns) else ["*/*"])]
-    try:
-        return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns=unwanted))
-    except errors.GatedRepoError as error:
-        raise ModelError(f"the model {name} is gated: accept its terms, then run `hf auth login`") from error
-    except Exception as error:
-        raise ModelError(_why_not(name, error)) from error
+def _like(file: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(file, pattern) for pattern in patterns)
+
+
+def _left_by_others(name: str, patterns: Sequence[str]) -> Path | None:
+    """What another program, such as `hf download`, has put in the Hub's cache."""
+    with suppress(errors.LocalEntryNotFoundError, errors.HFValidationError):
+        folder = Path(HfApi().snapshot_download(name, allow_patterns=[], local_files_only=True))
+        if any(file for pattern in patterns for file in folder.glob(pattern)):
+            return folder
+    return None
 
 
 def _why_not(name: str, error: Exception) -> str:
+    if isinstance(error, errors.GatedRepoError):
+        return f"the model {name} is gated: accept its terms, then run `hf auth login`"
     answer = error.__cause__ if isinstance(error.__cause__, errors.HfHubHTTPError) else error
     status = answer.response.status_code if isinstance(answer, errors.HfHubHTTPError) else None
     if isinstance(error, errors.HFValidationError) or status in (400, 401, 403, 404):
