@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from toolkit import redaction
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -16,6 +18,11 @@ def _plain_logger():
     logger = logging.getLogger("toolkit")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests():
+    redaction.REMEMBERED.clear()
 
 
 @pytest.fixture(scope="session")

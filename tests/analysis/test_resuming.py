@@ -8,7 +8,8 @@ from tests.fakes import fake_engine
 from toolkit import Settings, TurnTaking
 from toolkit.analysis.conditions import Conditions
 from toolkit.analysis.measure import machine
-from toolkit.analysis.results_file import load_results
+from toolkit.analysis.results import Results
+from toolkit.analysis.results_file import load_results, save_results
 from toolkit.analysis.sweep import BenchOptions, sweep
 from toolkit.errors import InputError
 from toolkit.models.options import EngineOptions
@@ -64,3 +65,15 @@ def test_a_secret_that_the_release_stored_is_dropped(run):
         {"llm_url": "http://bob:OLD@host/v1?key=OLD"}, engine=EngineOptions(llm_url="http://host/v1?key=NEW")
     )
     assert "OLD" not in out.read_text() and "NEW" not in out.read_text()
+
+
+def test_stored_setups_that_differ_only_in_a_secret_stay_apart(tmp_path):
+    rows = [
+        {"setup": f"llm.accessToken={key}", "values": {"llm.accessToken": key}, "clip": "a", "repeat": 0}
+        | {"error": f"{key} was refused", "models": {"secretKey": "OLD-3"}}
+        for key in ("OLD-1", "OLD-2")
+    ]
+    save_results(Results(rows, {"options": {"llm.extra": '{"key": "OLD-4"}'}}), tmp_path / "old")
+    results = load_results(tmp_path / "old")
+    assert list(results.setups) == ["llm.accessToken=***", "llm.accessToken=***(2)"]
+    assert "OLD" not in str([results.rows, results.meta])

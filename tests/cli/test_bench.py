@@ -12,6 +12,7 @@ from tests.fakes import RATE, fake_engine
 from toolkit import save_audio
 from toolkit.analysis import checks, sweep
 from toolkit.analysis.cluster import Cluster
+from toolkit.analysis.results_file import load_results
 from toolkit.cli import main
 from toolkit.errors import ModelError, require
 
@@ -195,3 +196,32 @@ def test_a_secret_reaches_no_output_and_can_change(run, option, engine):
     assert [status for status, *_ in runs] == [0, 0, 0, 0, 2, 2] and "127.0.0.1:2/v1" in runs[4][2]
     written = [f"{path} {path.read_bytes()!r}" for path in Path().rglob("*") if path.is_file()]
     assert not re.findall(".{0,80}(?:SECRET|PASSWORD)", f"{runs} {written}")
+
+
+def test_a_parts_secrets_reach_no_output_even_if_its_error_quotes_them(run):
+    def load(options):
+        def verdict(words):
+            if words == "4":
+                raise RuntimeError(f"refused {options.part_values('llm')}")
+
+        return replace(fake_engine(verdict=verdict), info={"llm": "mine", "apiKey": "SECRET-0"})
+
+    Path("grid.toml").write_text('llm.accessToken = ["SECRET-1", "SECRET-2"]\nllm.pin = 48291377')
+    options = '--part-option llm.max_tokens=77 --part-option llm.extra={"a":{"clientSecret":"SECRET-3"}}'
+    files = "--out sweep.jsonl --traces traces --csv rows.csv --table rows.md --json"
+    runs = [
+        run(f"sweep . --limit 2 --grid grid.toml {options} {files}", load=load),
+        run("report sweep.jsonl"),
+    ]
+    Path("grid.toml").unlink()
+    written = [f"{path} {path.read_bytes()!r}" for path in Path().rglob("*.*") if path.is_file()]
+    assert not re.findall(".{0,80}(?:SECRET|48291377)", f"{runs} {written}")
+    results = load_results("sweep.jsonl")
+    assert (len(results.rows), len(results.errors), results.meta["options"]["llm.max_tokens"]) == (4, 2, "77")
+
+
+def test_an_unexpected_traceback_has_no_secret(run):
+    status, _, err = run(
+        "bench . --part-option llm.key=SECRET", load=lambda o: {}[o.part_values("llm")["key"]]
+    )
+    assert status == 1 and "Traceback" in err and "KeyError: '***'" in err

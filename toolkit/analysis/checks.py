@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from toolkit.analysis.experiments import user_voice
 from toolkit.analysis.grid import Point, label
-from toolkit.analysis.measure import Loader, Meter, without_secrets
+from toolkit.analysis.measure import Loader, Meter
 from toolkit.analysis.plan import Play
-from toolkit.errors import ToolkitError, require
+from toolkit.errors import require
 from toolkit.models.families import FAMILIES, check_options
 from toolkit.models.hub import fetch, loading
 from toolkit.models.loading import PRESETS
@@ -77,9 +77,6 @@ def _try_loading(points: Sequence[Point], load: Loader) -> None:
     for point in points[1:]:
         if new := {label({name: value}) for name, value in point.engine.items()} - tried:
             log.info("Checking %s", " ".join(sorted(new)))
-            try:
-                load(point.setup.models)
-            except ToolkitError as error:
-                raise without_secrets(error, point.setup) from None
+            load(point.setup.models)
             gc.collect()
             tried |= new

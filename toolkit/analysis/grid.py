@@ -6,11 +6,9 @@ import itertools
 import json
 import math
 import os
-import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
@@ -25,8 +23,8 @@ from toolkit.errors import InputError, require
 from toolkit.generation.chat import Settings
 from toolkit.models.families import takes
 from toolkit.models.options import ROLES, EngineOptions
-from toolkit.models.remote import address
 from toolkit.options import check_name, declared
+from toolkit.redaction import public, public_address
 from toolkit.streams.output import PathLike, one_line
 from toolkit.turn_taking import TurnTaking
 
@@ -35,7 +33,6 @@ Flat = TypeVar("Flat", EngineOptions, TurnTaking, Conditions)
 
 MAX_SETUPS = 10_000
 NOTHING = ("none", "null", "~", "")
-SECRET_NAME = re.compile(r"[._](key|apikey|token|secret|password)$", re.IGNORECASE)  # of a part's option
 
 
 @dataclass(frozen=True)
@@ -69,15 +66,6 @@ class Setup:
         found = (languages.find(name) for name in (clip.language, self.models.language, *detected) if name)
         return next((language.code for language in found if language), "en")
 
-    def scrub(self, message: str) -> str:
-        """An error's message, which may quote one of this setup's secrets."""
-        for name, value in self.values().items():
-            if value and isinstance(value, str) and (public := shown(name, value)) != value:
-                message = message.replace(value, public)
-                with suppress(ValueError):
-                    message = address.scrub(message, value)
-        return message
-
 
 OPTIONS = {name: option for name, option in declared(Setup).items() if name != "part_options"}
 
@@ -100,14 +88,16 @@ def loads_models(name: str) -> bool:
 
 def shown(name: str, value: Any) -> Any:
     """An option's value as results hold it: without secrets, and an object as the name of its class."""
-    if isinstance(value, list | tuple):
-        return [shown(name, item) for item in value]
-    if isinstance(value, Mapping):
-        return {str(key): shown(f"{name}.{key}", item) for key, item in value.items()}
-    if isinstance(value, str) and "." in name:
-        return address.HIDDEN if SECRET_NAME.search(name) else address.public_text(value)
     if isinstance(value, str) and name in OPTIONS and OPTIONS[name].secret:
-        return value and address.public(value)
+        return value and public_address(value)
+    return public(_plain(value), name) if loads_models(name) else _plain(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, str | os.PathLike):
         return str(value)
     if value is None or isinstance(value, int | float):
@@ -129,7 +119,7 @@ def points(grid: Grid, base: Setup) -> list[Point]:
     """Every combination of a grid's values. Values that would be shown alike are numbered."""
     count = math.prod(map(len, grid.values()))
     require(count <= MAX_SETUPS, f"the grid has {count:,} combinations; the limit is {MAX_SETUPS:,}")
-    combinations = itertools.product(*(_numbered(name, values) for name, values in grid.items()))
+    combinations = itertools.product(*(numbered(name, values) for name, values in grid.items()))
     found = []
     for axes in combinations:
         setup = base.updated({name: value for name, _, value in axes})
@@ -157,7 +147,7 @@ def parse_grid(items: Iterable[str]) -> Grid:
     pairs = []
     for item in items:
         name, _, values = item.partition("=")
-        require(values.strip(), f"write {address.public_text(item)!r} as NAME=VALUE,VALUE")
+        require(values.strip(), f"write {public(item)!r} as NAME=VALUE,VALUE")
         try:
             listed = values.lstrip().startswith("[")
             pairs.append((name, json.loads(values) if listed else [v.strip() for v in values.split(",")]))
@@ -242,7 +232,8 @@ def _for_one_of(engines: list[str], options: EngineOptions) -> EngineOptions:
     return replace(options, part_options=parts, **{name: OPTIONS[name].default for name in others})
 
 
-def _numbered(name: str, values: list[Any]) -> list[tuple[str, Any, Any]]:
+def numbered(name: str, values: Iterable[Any]) -> list[tuple[str, Any, Any]]:
+    """Each of an option's values after its name and how it is shown, with a number if another looks alike."""
     counts: Counter[str] = Counter()
     axis = []
     for value in values:

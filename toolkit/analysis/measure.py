@@ -26,6 +26,7 @@ from toolkit.events import Samples
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
 from toolkit.models.runtime import thread_budget
+from toolkit.redaction import public, redact
 from toolkit.session import StreamingSession
 from toolkit.streams.audio import resample
 
@@ -65,7 +66,7 @@ class Meter:
 
     def measure(self, job: Job) -> Outcome:
         """A fault is the `error` of its turn, and of those after it."""
-        (rows, point, clips), engine = job.play, self._engine(job.play)
+        (rows, _, clips), engine = job.play, self._engine(job.play)
         if isinstance(engine, ToolkitError):
             return Outcome([], unloaded=engine)
         trace, takes, measured, fault = Trace(), list[Take](), [], None
@@ -76,9 +77,9 @@ class Meter:
                 measured.append({name: _rounded(value) for name, value in figures.items()})
         except Exception as error:
             fault = error
-        rows = [row | {"models": dict(engine.info), "machine": machine()} for row in rows]
+        rows = [row | {"models": public(engine.info), "machine": machine()} for row in rows]
         good = [row | figures for row, figures in zip(rows, measured, strict=False)]
-        cause = point.setup.scrub(" ".join(str(fault).split()) or type(fault).__name__)
+        cause = " ".join(redact(str(fault)).split()) or type(fault).__name__
         sound = job.sounds[0] if clips[0].output and good and takes else None
         return Outcome(
             good + failed(rows[len(good) :], cause).rows,
@@ -90,11 +91,12 @@ class Meter:
         if self._loaded is None or self._loaded[0] != play.point.engine:
             self._loaded = None
             gc.collect()  # two engines may not fit at once
+            play.point.setup.models.remember_secrets()  # this may be a worker's process
             self.scorer.warm(play.point.setup.language(play.clips[0]))
             try:
                 self._loaded = play.point.engine, self.load(play.point.setup.models)
             except ToolkitError as error:
-                self._loaded = play.point.engine, without_secrets(error, play.point.setup)
+                self._loaded = play.point.engine, error
         return self._loaded[1]
 
     def _figures(self, engine: Engine, job: Job, trace: Trace, takes: list[Take]) -> Iterator[Row]:
@@ -167,11 +169,6 @@ def failed(rows: Sequence[Row], cause: str) -> Outcome:
     return Outcome(
         [row | {"error": f"after a failed turn: {cause}" if n else cause} for n, row in enumerate(rows)]
     )
-
-
-def without_secrets(error: ToolkitError, setup: Setup) -> ToolkitError:
-    error.args = (setup.scrub(str(error)),)
-    return error
 
 
 def machine() -> dict[str, Any]:

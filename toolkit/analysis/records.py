@@ -14,13 +14,12 @@ import numpy as np
 from toolkit import events as ev
 from toolkit.errors import InputError, require
 from toolkit.events import Event, Word
-from toolkit.models.remote.address import public_text
+from toolkit.redaction import public, redact
 from toolkit.streams.audio import check_rate, from_pcm16, to_pcm16
 from toolkit.streams.player import first_audible
 
 FORMAT, VERSION = "speech-toolkit-trace", 1
 MAX_NUMBER = 1e15  # no time or count comes near it, and sums of such numbers stay finite
-_MAY_NAME_SERVERS = {ev.End: "detail", ev.Notice: "message", ev.VoiceChange: "voice"}
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,14 @@ def lighten(event: Event, audio: bool) -> Event:
         return replace(event, frames=np.empty((len(event.frames), 0)))
     if isinstance(event, ev.Transcript) and event.audio is not None:
         return replace(event, audio=None)
-    if (name := _MAY_NAME_SERVERS.get(type(event))) is not None:
-        return replace(event, **{name: public_text(getattr(event, name))})  # type: ignore[arg-type]
+    if isinstance(event, ev.End):
+        return replace(event, detail=redact(event.detail))
+    if isinstance(event, ev.Notice):
+        return replace(event, message=redact(event.message))
+    if isinstance(event, ev.ToolResult):
+        return replace(event, output=redact(event.output))
+    if isinstance(event, ev.VoiceChange):
+        return replace(event, voice=public(event.voice))
     return event
 
 
@@ -96,13 +101,9 @@ def decode_header(line: bytes) -> dict[str, Any]:
 
 
 def without_secrets(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy whose addresses have no password or key. The settings are the user's own words, and stay."""
-    others = json.loads(_line({**facts, "settings": None}), object_hook=_public)
+    """A copy with no password or key. The settings are the user's own words, and stay."""
+    others = public(json.loads(_line({**facts, "settings": None})))
     return {name: value if name == "settings" else others[str(name)] for name, value in facts.items()}
-
-
-def _public(facts: dict[str, Any]) -> dict[str, Any]:
-    return {name: public_text(value) if isinstance(value, str) else value for name, value in facts.items()}
 
 
 def to_record(event: Event) -> dict[str, Any]:

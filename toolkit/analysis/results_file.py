@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import logging
 import math
@@ -13,10 +14,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from toolkit.analysis.grid import label, shown
+from toolkit.analysis.grid import label, loads_models, numbered, shown
 from toolkit.analysis.results import FIGURES, POOLED, SHARES, Results, Row
 from toolkit.analysis.resuming import reconcile
 from toolkit.errors import InputError, require
+from toolkit.redaction import public, redact, remember
 from toolkit.streams.output import PathLike, atomic_write, cause, check_writable, one_line
 
 FORMAT, VERSION = "speech-toolkit-results", 1
@@ -121,17 +123,30 @@ def _parse(lines: Iterator[bytes], path: Path) -> Results:
             break
         if line.strip():
             require(_is_row(row := _decode(line)), f"line {number} is not a row of results")
-            if (values := _without_secrets(row["values"])) != row["values"]:
-                row |= {"setup": label(values), "values": values}
             rows[key(row)] = row
-    if isinstance(meta.get("options"), dict):
-        meta["options"] = _without_secrets(meta["options"])
-    return Results(list(rows.values()), meta)
+    return _without_secrets(list(rows.values()), meta)
 
 
-def _without_secrets(values: Row) -> Row:
-    """Earlier releases stored addresses whole."""
-    return {name: shown(name, v) if isinstance(v, str) else v for name, v in values.items()}
+def _without_secrets(rows: list[Row], meta: Row) -> Results:
+    """Earlier releases stored some. Setups that differ only in a secret are numbered, and so stay apart."""
+    fixed = meta["options"] if isinstance(meta.get("options"), dict) else {}
+    axes: dict[str, dict[str, Any]] = {}
+    for values in (fixed, *{row["setup"]: row["values"] for row in rows}.values()):
+        remember({name: value for name, value in values.items() if loads_models(name)})
+    for row in rows:
+        for name, value in row["values"].items():
+            axes.setdefault(name, {})[repr(value)] = value
+    seen = {(n, repr(value)): new for n, axis in axes.items() for _, new, value in numbered(n, axis.values())}
+    models = functools.cache(lambda stored: public(json.loads(stored)))
+    for row in rows:
+        if (values := {name: seen[name, repr(v)] for name, v in row["values"].items()}) != row["values"]:
+            row |= {"setup": label(values), "values": values}
+        if "models" in row:
+            row["models"] = models(json.dumps(row["models"]))
+        if isinstance(row.get("error"), str):
+            row["error"] = redact(row["error"])
+    fixed |= {name: shown(name, value) for name, value in fixed.items()}
+    return Results(rows, meta)
 
 
 def _is_row(row: Row) -> bool:

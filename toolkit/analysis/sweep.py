@@ -32,6 +32,7 @@ from toolkit.errors import InputError, ToolkitError, require
 from toolkit.generation.chat import Settings
 from toolkit.models.loading import load_engine
 from toolkit.models.options import EngineOptions
+from toolkit.redaction import public
 from toolkit.streams.files import read_audio, save_audio
 from toolkit.streams.output import PathLike, one_line
 from toolkit.turn_taking import TurnTaking
@@ -127,7 +128,7 @@ def _describe(
     fixed, defaults = values(base, options), values(Setup(), BenchOptions())
     chosen = [name for name, value in fixed.items() if value != defaults.get(name, ...)]
     if isinstance(engine, Engine):  # how it was loaded is not known
-        fixed = {name: value for name, value in fixed.items() if not loads_models(name)} | dict(engine.info)
+        fixed = {name: value for name, value in fixed.items() if not loads_models(name)} | public(engine.info)
         chosen += [name for name in engine.info if name in defaults]
     fixed |= machine()
     if cluster:

@@ -17,8 +17,8 @@ from toolkit.cli.say import say
 from toolkit.cli.serve import serve
 from toolkit.cli.sweep import SweepCommand, sweep
 from toolkit.cli.talk import talk
-from toolkit.errors import ToolkitError
-from toolkit.models.remote.address import public_text
+from toolkit.errors import ToolkitError, explain
+from toolkit.redaction import redact
 
 QUIET_LIBRARIES = {
     "GRADIO_ANALYTICS_ENABLED": "False",
@@ -52,6 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         status = 130
     except typer.TyperException as error:
         status = _fail(error.format_message())
+    except Exception as error:  # Python's own traceback could quote a secret
+        print(explain(error), file=sys.stderr)
+        status = 1
     sys.exit(status)
 
 
@@ -71,10 +74,10 @@ class _Progress(logging.Handler):
     """Writes to whatever standard error is at the time, as a progress bar may have redirected it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(public_text(self.format(record)), file=sys.stderr, flush=True)
+        print(redact(self.format(record)), file=sys.stderr, flush=True)
 
 
 def _fail(message: str) -> int:
     if message:
-        print(f"error: {' '.join(public_text(message).split())}", file=sys.stderr)
+        print(f"error: {' '.join(redact(message).split())}", file=sys.stderr)
     return 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from ctypes.util import find_library
 from dataclasses import dataclass, fields
@@ -11,6 +12,7 @@ from toolkit.engine import EndOfTurn, Recogniser, Replier, Synthesiser, Voice
 from toolkit.errors import require
 from toolkit.languages import normalise
 from toolkit.options import filled, option
+from toolkit.redaction import remember
 
 T = TypeVar("T")
 ROLES = ("asr", "llm", "voice", "end_of_turn", "model")
@@ -58,7 +60,10 @@ class EngineOptions:
         None, "The judge of whether a turn is over: smart-turn, default+smart-turn or module:factory."
     )
     part_options: tuple[Any, ...] = option(
-        (), "An option of one part, such as asr.draft=false. Repeat it for more.", flag="part_option"
+        (),
+        "An option of one part, such as asr.draft=false. Repeat it for more.",
+        flag="part_option",
+        secret=True,
     )
     tools: tuple[Any, ...] = option(
         (), "A Python function that replies may call, as module:function. Repeat it for more.", flag="tool"
@@ -66,6 +71,7 @@ class EngineOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "part_options", _pairs(self.part_options))
+        self.remember_secrets()
         object.__setattr__(self, "tools", tuple(self.tools))
         object.__setattr__(self, "language", normalise(self.language))
         require(
@@ -75,6 +81,10 @@ class EngineOptions:
             self.backend != "int8" or (self.device in ("auto", "cpu") and self.dtype == "auto"),
             "the int8 backend runs on the CPU and takes no dtype; use the torch backend",
         )
+
+    def remember_secrets(self) -> None:
+        """So that no error in this process quotes them."""
+        remember(vars(self) | dict(self.part_options))
 
     def changed(self) -> list[str]:
         """The names of the options that are not at their defaults."""
@@ -109,9 +119,10 @@ def _pairs(given: Any) -> tuple[tuple[str, Any], ...]:
     for item in given.items() if isinstance(given, Mapping) else given:
         pair = item.split("=", 1) if isinstance(item, str) else item
         role, _, name = pair[0].strip().replace("-", "_").partition(".")
+        typed = re.split(r"[^\w.-]", pair[0].strip())[0]  # what follows may be a secret
         require(
             len(pair) == 2 and name and role in ROLES,
-            f"write the part option {pair[0]!r} as ROLE.NAME=VALUE; the roles are {', '.join(ROLES)}",
+            f"write the part option {typed!r} as ROLE.NAME=VALUE; the roles are {', '.join(ROLES)}",
         )
         values[f"{role}.{name}"] = pair[1]
     return tuple(sorted(values.items()))

@@ -15,6 +15,7 @@ from typing import Any
 from toolkit.errors import InputError, require
 from toolkit.models.hub import loading
 from toolkit.models.options import EngineOptions
+from toolkit.redaction import is_secret, public, remember
 
 FACTORY = re.compile(r"(?!kokoro:)[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -29,7 +30,9 @@ def resolve(
     with loading(given if isinstance(given, str) else type(given).__name__):
         part = find(given) if isinstance(given, str) else given
         if isinstance(part, type) or (isinstance(given, str) and callable(part)):
-            return part(**values)
+            part, values = part(**values), {}
+    held = getattr(part, "__dict__", {})
+    remember({name: value for name, value in held.items() if isinstance(value, str) and is_secret(name)})
     unused = ", ".join(f"{role}.{name}" for name in values)
     require(not unused, f"{unused} cannot reach a part that is already made; set that on the object")
     return part
@@ -48,7 +51,8 @@ def describe(role: str, given: Any, part: object) -> dict[str, str]:
     name = given if isinstance(given, str | os.PathLike) else f"{kind.__module__}:{kind.__qualname__}"
     info = info() if callable(info) else info
     own = info if isinstance(info, Mapping) else {f"{role}_info": info}
-    return {str(key): str(value) for key, value in {role: name, **own}.items()}
+    remember(own)
+    return {str(key): str(value) for key, value in {role: name, **public(own)}.items()}
 
 
 def find(factory: str) -> Any:

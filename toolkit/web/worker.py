@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from toolkit.errors import InputError, ToolkitError
+from toolkit.errors import InputError, ToolkitError, explain
 from toolkit.web.line import Handler, Hangup, Line
 
 NOTED_LAG = 0.5  # seconds
@@ -38,7 +38,7 @@ def _end(line: Line, error: BaseException) -> None:
     elif isinstance(error, InputError) and not line.over:
         line.end(Hangup("invalid", str(error)))
     else:
-        log.error("A conversation failed: %s", error, exc_info=not isinstance(error, ToolkitError | OSError))
+        log.error("A conversation failed: %s", explain(error))
         line.end(Hangup("failed", f"the conversation failed: {error}"))
 
 
