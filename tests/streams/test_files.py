@@ -11,23 +11,23 @@ import pytest
 import soundfile
 
 from toolkit.errors import InputError
-from toolkit.streams.files import check_audio_output, load_audio, read_audio, save_audio
+from toolkit.streams import readers
+from toolkit.streams.files import check_audio_output, load_audio, read_audio, read_blocks, save_audio
 
 RATE = 16000
 TONE = (0.5 * np.sin(2 * np.pi * 440 * np.arange(4 * RATE) / RATE)).astype(np.float32)
-SNDFILE = ["WAV", "RF64", "W64", "AIFF", "AU", "FLAC", "OGG", "MP3"]
+SNDFILE = ["WAV", "RF64", "NIST", "AIFF", "AU", "FLAC", "OGG", "MP3"]
 FFMPEG = {"mp4": "aac", "webm": "libopus", "matroska": "pcm_s16le"}
 
 
-def encoded(kind, options=None):
-    """The tone, in stereo."""
+def encoded(kind, options=None, channels=(TONE, TONE)):
     file = io.BytesIO()
-    if kind in SNDFILE:
-        soundfile.write(file, np.stack([TONE, TONE], 1), RATE, format=kind)
+    if kind not in FFMPEG:
+        soundfile.write(file, np.stack(channels, 1), RATE, format=kind)
         return file.getvalue()
     with av.open(file, "w", format=kind, options=options) as container:
         stream = container.add_stream(FFMPEG[kind], rate=RATE, layout="stereo")
-        frame = av.AudioFrame.from_ndarray(np.stack([TONE, TONE]), format="fltp", layout="stereo")
+        frame = av.AudioFrame.from_ndarray(np.stack(channels), format="fltp", layout="stereo")
         frame.sample_rate, frame.pts = RATE, 0
         container.mux(stream.encode(frame) + stream.encode(None))
     return file.getvalue()
@@ -92,10 +92,13 @@ def test_files_joined_end_to_end_are_read_whole(kind):
     samples = load_audio(io.BytesIO(encoded(kind) + encoded(kind)))
     assert len(samples) / RATE == pytest.approx(8, abs=0.2)
     assert_is_tone(samples[-len(TONE) :])
+    second, _ = read_audio(io.BytesIO(encoded(kind) + encoded(kind)), start=5, stop=6)
+    np.testing.assert_allclose(second, samples[5 * RATE : 6 * RATE], atol=1e-3)
 
 
-def test_an_mp3_may_end_in_padding():
-    assert_is_tone(load_audio(io.BytesIO(encoded("MP3") + bytes(3000))))
+@pytest.mark.parametrize("kind", ["MP3", "OGG"])
+def test_padding_may_follow_the_end(kind):
+    assert_is_tone(load_audio(io.BytesIO(encoded(kind) + bytes(3000))))
 
 
 def test_a_pipe_can_be_read():
@@ -148,20 +151,6 @@ def test_playlists_are_not_followed(name, text, tmp_path, monkeypatch):
     assert_refused(tmp_path / name, "not audio")
 
 
-def test_a_long_file_is_refused_without_being_read(tmp_path):
-    path, size = tmp_path / "long.wav", 3601 * RATE * 4
-    header = bytearray(encoded("WAV")[:44])
-    header[4:8], header[40:44] = struct.pack("<I", size + 36), struct.pack("<I", size)
-    path.write_bytes(header)
-    os.truncate(path, size + 44)
-    tracemalloc.start()
-    try:
-        assert_refused(path, "limit of 3600 seconds")
-        assert tracemalloc.get_traced_memory()[1] < 2**20
-    finally:
-        tracemalloc.stop()
-
-
 def test_the_limit_holds_without_a_declared_duration():
     recording = io.BytesIO(encoded("webm", {"live": "1"}))
     assert_is_tone(load_audio(recording, max_seconds=4))
@@ -205,11 +194,54 @@ def test_opposed_channels_are_heard_and_each_can_be_read_alone(kind):
         read_audio(file, channel=2)
 
 
-@pytest.mark.parametrize("kind", ["OGG", "MP3", "webm"])
-def test_a_recording_with_no_declared_length_says_when_it_is_cut_short(kind, caplog):
+@pytest.mark.parametrize("kind", ["OGG", "MP3", "webm", "W64"])
+def test_a_recording_whose_length_cannot_be_told_says_when_it_is_cut_short(kind, caplog):
     content = encoded(kind, {"live": "1"}).replace(b"Xing", b"None").replace(b"Info", b"None")
     whole = load_audio(io.BytesIO(content))
     assert not caplog.text
     cut = content.rindex(b"OggS") if kind == "OGG" else len(content) - 1000
     assert 0 < len(load_audio(io.BytesIO(content[:cut]))) < len(whole)
     assert "cut short" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "OGG", "MP3", "NIST", "mp4", "webm"])
+def test_a_stretch_is_that_part_of_the_whole_and_costs_its_own_length(kind, monkeypatch):
+    sweep = (0.5 * np.sin(2 * np.pi * 5 * (np.arange(12 * RATE) / RATE) ** 2)).astype(np.float32)
+    file = io.BytesIO(encoded(kind, channels=(sweep, sweep / 2)))
+    blocks = list(read_blocks(file))
+    whole, rate = np.concatenate([block.channels for block in blocks], axis=1), blocks[0].rate
+    assert whole.std(axis=1) == pytest.approx([sweep.std(), sweep.std() / 2], rel=0.05)
+
+    decoded, take = [], readers._Stretch.take
+    monkeypatch.setattr(readers._Stretch, "take", lambda *a: decoded.append(a[1].shape[1]) or take(*a))
+    part, _ = read_audio(file, 1, start=7.25, stop=8)
+    assert sum(decoded) < (6 if kind == "webm" else 2) * rate  # WebM's index has an entry every 5 s
+    tolerance = 0.07 if kind == "webm" else 0.002  # and its times are whole milliseconds
+    np.testing.assert_allclose(part, whole[1, int(7.25 * rate) : 8 * rate], atol=tolerance)
+    assert len(read_audio(file, start=11, stop=20)[0]) == pytest.approx(whole.shape[1] - 11 * rate, abs=24)
+    with pytest.raises(InputError, match="no audio after 20 s"):
+        read_audio(file, start=20)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "OGG", "MP3", "webm"])
+def test_a_stretch_that_runs_into_a_cut_is_refused(kind):
+    content = encoded(kind)
+    with pytest.raises(InputError, match="truncated"):
+        read_audio(io.BytesIO(content[: len(content) * 2 // 3]), start=2, stop=3.9)
+
+
+def test_a_long_file_is_refused_whole_but_read_in_blocks_or_stretches(tmp_path):
+    path, size = tmp_path / "long.wav", 3601 * 1000 * 4
+    header = bytearray(encoded("WAV")[:44])
+    header[24:32] = struct.pack("<II", 1000, 4000)  # samples and bytes a second
+    header[4:8], header[40:44] = struct.pack("<I", size + 36), struct.pack("<I", size)
+    path.write_bytes(header)
+    os.truncate(path, size + 44)
+    tracemalloc.start()
+    try:
+        assert_refused(path, "limit of 3600 seconds")
+        assert len(read_audio(path, start=3599)[0]) == 2000
+        assert sum(block.channels.size for block in read_blocks(path)) == size // 2
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 import logging
+import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -17,9 +18,9 @@ import soundfile
 
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
-from toolkit.streams.audio import Resampler, check_rate, resample
+from toolkit.streams.audio import Resampler, check_rate, mix, resample
 from toolkit.streams.output import PathLike, atomic_write, cause, check_writable, one_line
-from toolkit.streams.readers import BLOCK_SAMPLES, ends_abruptly, read_blocks
+from toolkit.streams.readers import BLOCK_SAMPLES, AudioBlock, decode
 
 MAX_SECONDS = 3600
 MAX_PIPE_BYTES = 2**31  # a pipe is copied to a temporary file, since decoders need to seek
@@ -43,31 +44,54 @@ _ONLY_RATES = {
 
 def load_audio(path: PathLike | BinaryIO, rate: int = 16_000, max_seconds: float = MAX_SECONDS) -> Samples:
     """The audio in a file of any common format, as mono float32 at `rate`."""
-    return _read(path, check_rate(rate), max_seconds)[0]
+    return _mono(read_blocks(path, max_seconds=max_seconds), check_rate(rate))[0]
 
 
-def read_audio(source: PathLike | BinaryIO, channel: int | None = None) -> tuple[Samples, int]:
-    """The audio in a path or a binary file, as mono float32, and its own rate. Channels count from 0."""
-    return _read(source, None, MAX_SECONDS, channel)
-
-
-def _read(
-    source: PathLike | BinaryIO, to: int | None, max_seconds: float, channel: int | None = None
+def read_audio(
+    source: PathLike | BinaryIO, channel: int | None = None, start: float = 0.0, stop: float = math.inf
 ) -> tuple[Samples, int]:
-    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "the audio")
-    pieces: list[Samples] = []
+    """One channel of a file, counted from 0, or their mix, as mono float32, and its own rate."""
+
+    def chosen(block: AudioBlock) -> AudioBlock:
+        if channel is None:
+            return block
+        count = len(block.channels)
+        lacks = f"it has no channel {channel}; it has {count}, counted from 0"
+        require(0 <= channel < count, f"Cannot read {_name(source)}: {lacks}.")
+        return block._replace(channels=block.channels[channel : channel + 1])
+
+    return _mono(map(chosen, read_blocks(source, start, stop, MAX_SECONDS)))
+
+
+def read_blocks(
+    source: PathLike | BinaryIO, start: float = 0.0, stop: float = math.inf, max_seconds: float = math.inf
+) -> Iterator[AudioBlock]:
+    """A path or a binary file in constant memory, as blocks of float32 `[channels, N]` with their rate.
+
+    Only the seconds from `start` to `stop`, or to the end if that comes first, are decoded. Blocks differ in
+    size, and joined files can change rate on the way. Damage raises `InputError`, perhaps after some blocks.
+    """
     try:
+        require(0 <= start < stop, f"there is no stretch from {start:g} to {stop:g} s")
         with _seekable(source) as file:
-            for rate, blocks in groupby(read_blocks(file, max_seconds, channel), key=lambda block: block[1]):
-                to = to or rate  # joined MP3 files can change rate on the way
-                resampler = Resampler(rate, to)
-                pieces += [resampler.push(samples) for samples, _ in blocks]
-                pieces.append(resampler.flush())
-            if ends_abruptly(file):
-                log.warning("%s seems to be cut short; only what it holds is heard", one_line(name))
+            if (yield from decode(file, start, stop, max_seconds)):
+                log.warning("%s seems to be cut short; only what it holds is heard", _name(source))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {one_line(name)}: {cause(error)}.") from error
+        raise InputError(f"Cannot read {_name(source)}: {cause(error)}.") from error
+
+
+def _mono(blocks: Iterable[AudioBlock], to: int | None = None) -> tuple[Samples, int]:
+    pieces: list[Samples] = []
+    for rate, run in groupby(blocks, key=lambda block: block.rate):
+        resampler = Resampler(rate, to := to or rate)
+        pieces += [resampler.push(mix(block.channels)) for block in run]
+        pieces.append(resampler.flush())
+    require(pieces, "That stretch of the audio is shorter than one sample.")
     return np.concatenate(pieces), check_rate(to)
+
+
+def _name(source: PathLike | BinaryIO) -> str:
+    return one_line(source if isinstance(source, str | os.PathLike) else getattr(source, "name", "the audio"))
 
 
 @contextmanager
