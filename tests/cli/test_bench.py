@@ -83,6 +83,10 @@ def test_the_address_after_ray_is_optional(run, monkeypatch, line, cluster):
         ("bench . --out no/rows.jsonl", "folder does not exist"),
         ("bench . --csv no/rows.csv", "folder does not exist"),
         ("bench . --out a --csv a", "would be overwritten"),
+        ("bench . --csv manifest.jsonl", "other than figures"),
+        ("bench . --csv 3.wav", "other than figures"),
+        ("bench . --csv a --traces a", "is a folder"),
+        ("bench . --out a/latency.svg --plots a", "overwritten by a plot"),
         ("bench . --traces 3.wav", "Cannot write 3.wav"),
         ("bench . --repeats 0", "repeats"),
         ("bench . --engine slow", "no engine 'slow'"),
@@ -225,3 +229,12 @@ def test_an_unexpected_traceback_has_no_secret(run):
         "bench . --part-option llm.key=SECRET", load=lambda o: {}[o.part_values("llm")["key"]]
     )
     assert status == 1 and "Traceback" in err and "KeyError: '***'" in err
+
+
+def test_a_failed_output_skips_no_other_and_a_second_run_replaces_them(run):
+    Path("disk").mkdir()
+    line = "bench . --limit 1 --csv disk/rows.csv --table rows.md"
+    status, out, err = run(line, load=lambda _: Path("disk").rmdir() or fake_engine())
+    assert status == 2 and "rows.csv" in err and "latency_ms" in out and Path("rows.md").exists()
+    Path("disk").mkdir()
+    assert [run(line, engine=fake_engine())[0] for _ in range(2)] == [0, 0]

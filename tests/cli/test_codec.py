@@ -50,4 +50,4 @@ def test_one_chunk_has_no_seam_to_measure(run):
 def test_what_would_be_ignored_or_lost_is_refused(run):
     assert "--fade needs" in run("--fade", "equal_power")
     assert "at most the chunk's 2" in run("--chunk-frames", "2", "--overlap-frames", "3")
-    assert "overwrite" in run(out="in.wav")
+    assert "overwritten" in run(out="in.wav")

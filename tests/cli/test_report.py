@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from toolkit.cli import main
+from toolkit.cli.outputs import check_outputs
 
 STORED = Path(__file__).parents[1] / "analysis"
 
@@ -47,3 +48,21 @@ def test_bad_input_gets_one_line_and_nothing_is_written(tmp_path, capsys, file, 
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert [path.read_text() for path in tmp_path.iterdir()] == ["hello"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "text"),
+    [
+        ("--table", "README.md", "### Results\n\n| a |\n\nMy own words.\n"),
+        ("--table", "paper.tex", "% Draft\n\\documentclass{article}\n"),
+        ("--out", "index.html", "<!doctype html><p>Mine"),
+        ("--chrome", "grid.json", '{"seed": [1]}'),
+    ],
+)
+def test_only_an_earlier_output_is_replaced(tmp_path, flag, name, text):
+    (path := tmp_path / name).write_text(text)
+    line = [STORED / "trace-v1.jsonl", flag, path, *(["--table", tmp_path / "t.md"] * (flag == "--chrome"))]
+    assert run(*line) == 2 and path.read_text() == text
+    path.unlink()
+    assert run(*line) == 0
+    check_outputs({{"--table": "tables", "--out": "a report", "--chrome": "a Chrome trace"}[flag]: path}, [])

@@ -1,7 +1,9 @@
 import io
 import json
+import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -68,6 +70,62 @@ def test_talk_shows_the_turn_and_resumes_a_saved_conversation(run):
     assert len(chat.history) == 4 and chat.settings.changes() == {"system": "Hi", "seed": 3}
 
 
+def test_new_settings_keep_a_resumed_history(run):
+    save_audio("a.wav", tone(0.5), RATE)
+    run("talk", "a.wav", "--save", "chat", engine=fake_engine())
+    for flags in (["--mode", "text"], ["--system", "Hi"], ["--mode", "both"]):
+        assert (
+            run("talk", "a.wav", "--resume", "chat", "--save", "chat", *flags, engine=fake_engine())[0] == 0
+        )
+    chat = Snapshot.load("chat").chat
+    assert len(chat.history) == 8 and chat.settings.changes() == {"system": "Hi"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--resume chat --trace chat", "other than a trace"),
+        ("--resume chat --out chat", "other than audio"),
+        ("--save run.jsonl", "other than a saved conversation"),
+        ("--trace b.wav", "other than a trace"),
+        ("--out link.wav", "named twice"),
+        ("--out b.wav --reference-voice b.wav", "named twice"),
+        ("--trace new --save NEW", "named twice"),
+        ("--resume chat --out b.wav", "--mode is text"),
+        ('--resume chat --save chat --messages [{"role":"user","content":"Hi"}]', "--messages"),
+    ],
+)
+def test_an_output_destroys_no_other_file(run, tmp_path, flags, cause):
+    for name in ("a.wav", "b.wav"):
+        save_audio(name, tone(0.5), RATE)
+    os.link("a.wav", "link.wav")
+    run("talk", "a.wav", "--save", "chat", "--trace", "run.jsonl", "--mode", "text", engine=fake_engine())
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, _, err = run("talk", "a.wav", *flags.split())
+    assert status == 2 and cause in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("suffix", ["", ".flac", ".aiff", ".ogg", ".opus", ".mp3"])
+def test_the_same_command_replaces_its_own_files(run, suffix):
+    save_audio("a.wav", tone(0.5), RATE)
+    line = ["talk", "a.wav", "--out", f"reply{suffix}", "--trace", "run.jsonl", "--save", "chat"]
+    assert [run(*line, engine=fake_engine())[0] for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(("lost", "kept"), [("--out", "--save"), ("--save", "--out")])
+def test_a_failed_output_skips_no_other(run, tmp_path, lost, kept):
+    save_audio("a.wav", tone(0.5), RATE)
+    (tmp_path / "disk").mkdir()
+    engine = fake_engine()
+    unplugging = replace(engine, dialogue=lambda: (tmp_path / "disk").rmdir() or engine.dialogue())
+    status, _, err = run(
+        "talk", "a.wav", lost, "disk/file", kept, "file", "--trace", "run", engine=unplugging
+    )
+    assert status == 2 and "disk/file" in err
+    assert (tmp_path / "file").stat().st_size and Trace.load("run").turns().reply.iloc[0]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -81,6 +139,7 @@ def test_talk_shows_the_turn_and_resumes_a_saved_conversation(run):
         (["talk", "a.wav", "--temperature", "-1"], "temperature"),
         (["talk", "a.wav", "--resume", "a.wav"], "saved conversation"),
         (["talk", "--speed", "2"], "--speed"),
+        (["say", "Hi", "--reference-voice", "a.wav", "--out", "a.wav"], "overwritten"),
         (["say", " ", "--out", "s.wav"], "no text"),
         (["say", "-", "--out", "s.wav"], "UTF-8"),
     ],

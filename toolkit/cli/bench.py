@@ -45,7 +45,7 @@ def bench(
     from toolkit.analysis.sweep import sweep
     from toolkit.cli.tables import Outputs
 
-    outputs = Outputs(as_json, csv, table, plots, inputs=(clips, out))
+    outputs = Outputs(as_json, out, csv, table, plots, options.traces, inputs=[clips])
     how = replace(options, real_time=real_time)
     outputs.run(
         partial(

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
-import logging
 import math
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from toolkit.cli.options import AsJson, with_options
+from toolkit.cli.outputs import check_outputs, save_speech
 from toolkit.errors import require
 from toolkit.models.options import EngineOptions
 from toolkit.streams.decoder import Chunking
+from toolkit.streams.output import write_each
 
 if TYPE_CHECKING:
     from toolkit.models.codecs.neural import NeuralCodec
@@ -31,7 +33,6 @@ LINES = {  # each figure's name and form
     "seam_step": ("Largest step at a seam", "{:.4f} of full scale"),
     "click_score": ("Worst click score at a seam", "{:.2f}"),
 }
-log = logging.getLogger(__name__)
 
 
 @with_options(only=FLAGS)
@@ -52,14 +53,12 @@ def codec(
     """
     from toolkit.analysis.fidelity import stream_frames
     from toolkit.streams.audio import resample
-    from toolkit.streams.files import check_audio_output, read_audio, save_audio
+    from toolkit.streams.files import check_audio_output, read_audio
 
     require(chunking.overlap_frames or chunking.fade == "linear", "--fade needs --overlap-frames above 0")
     check_audio_output(out)
+    check_outputs({"audio": out}, [recording])
     samples, rate = read_audio(recording)
-    require(
-        not (out.exists() and out.samefile(recording)), f"--out would overwrite the recording {recording}"
-    )
 
     from toolkit.models.codecs.loading import load_codec
 
@@ -75,9 +74,11 @@ def codec(
     frames = loaded.encode(samples)
     encoding = (time.perf_counter() - started) / seconds
     streamed = stream_frames(loaded, frames, chunking)
-    save_audio(out, streamed.samples[: len(samples)], loaded.rate)
-    log.info("Wrote %.1f s to %s", seconds, out)
-    (_print_json if as_json else _print)(setup, streamed.figures() | {"encoder_real_time_factor": encoding})
+    figures = streamed.figures() | {"encoder_real_time_factor": encoding}
+    write_each(
+        partial(save_speech, out, streamed.samples[: len(samples)], loaded.rate),
+        partial(_print_json if as_json else _print, setup, figures),
+    )
 
 
 def _setup(codec: NeuralCodec, chunking: Chunking) -> dict[str, Any]:

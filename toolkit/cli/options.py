@@ -54,6 +54,12 @@ def with_options(only: Collection[str] | None = None) -> Callable[[Callable[...,
     return decorate
 
 
+def typed_flags(context: typer.Context) -> set[str]:
+    """The parameters that the user gave, even at their default values."""
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    return {name for name, source in sources.items() if source and source.name != "DEFAULT"}
+
+
 def _flags(kind: type, only: Collection[str] | None) -> dict[str, Option]:
     offered = (o for o in declared(kind).values() if o.flag and (only is None or o.name in only))
     return {o.flag if isinstance(o.flag, str) else o.name: o for o in offered}

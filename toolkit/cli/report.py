@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from toolkit.cli.options import Plots, Table
+from toolkit.cli.outputs import check_outputs
 from toolkit.errors import require
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ def report(
     from toolkit.analysis.results_file import is_results, load_results
     from toolkit.analysis.tables import writer
     from toolkit.analysis.trace import Trace
-    from toolkit.streams.output import atomic_write, check_outputs
+    from toolkit.streams.output import atomic_write, write_each
 
     out = out or (None if plots or table else Path("report.html"))
     other = out and out.suffix.lower() in (".pdf", ".svg", ".png", ".md", ".tex")
@@ -44,30 +46,36 @@ def report(
     require(plots or plot_width is None, "--plot-width needs --plots")
     if table:
         writer(table)
-    check_outputs((out, chrome, table), files)
+    check_outputs({"a report": out, "a Chrome trace": chrome, "tables": table}, files, plots)
     distinct = len({file.name for file in files}) == len(files)
     subjects: dict[str, Trace | Results] = {}
     for file in files:
         is_table = file.is_file() and is_results(file)  # a pipe can be read only once
         subjects[file.name if distinct else str(file)] = load_results(file) if is_table else Trace.load(file)
-    if chrome:
-        traces = [subject for subject in subjects.values() if isinstance(subject, Trace)]
-        require(len(traces) == 1, f"--chrome exports one trace, and {len(traces)} were given")
-        traces[0].save_chrome(chrome)
+    traces = [subject for subject in subjects.values() if isinstance(subject, Trace)]
+    require(not chrome or len(traces) == 1, f"--chrome exports one trace, and {len(traces)} were given")
 
     from toolkit.analysis.plots.style import COLUMN
     from toolkit.analysis.report import render_report, save_plots, save_tables
 
-    if out:
+    def write_page(path: Path) -> None:
         names = list(subjects)
         page = render_report(subjects, f"{names[0]} and {len(names) - 1:,} more" if names[1:] else names[0])
-        with atomic_write(out) as temporary:
+        with atomic_write(path) as temporary:
             temporary.write_text(page, "utf-8")
-        log.info("Wrote %s", out)
-    if table:
-        save_tables(subjects, table)
-        log.info("Wrote %s", table)
-    if plots:
-        log.info(
-            "Wrote %s in %s", counted(len(save_plots(subjects, plots, plot_width or COLUMN)), "file"), plots
-        )
+        log.info("Wrote %s", path)
+
+    def write_tables(path: Path) -> None:
+        save_tables(subjects, path)
+        log.info("Wrote %s", path)
+
+    def write_plots(folder: Path) -> None:
+        written = save_plots(subjects, folder, plot_width or COLUMN)
+        log.info("Wrote %s in %s", counted(len(written), "file"), folder)
+
+    write_each(
+        partial(traces[0].save_chrome, chrome) if chrome else None,
+        partial(write_page, out) if out else None,
+        partial(write_tables, table) if table else None,
+        partial(write_plots, plots) if plots else None,
+    )

@@ -9,16 +9,19 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from toolkit.cli.options import with_options
+from toolkit.cli.outputs import check_outputs, save_speech
 from toolkit.errors import InputError, require
-from toolkit.events import Audio, Notice
+from toolkit.events import Audio, Notice, Samples
 from toolkit.generation.chat import MAX_TEXT, Settings, check_text
 from toolkit.models.options import EngineOptions
+from toolkit.streams.output import write_each
 
 if TYPE_CHECKING:
     from toolkit.engine import Voice
@@ -55,6 +58,7 @@ def say(
     require(models.language != "auto", "say has no speaker to follow; give --language the text's language")
     if out:
         check_audio_output(out)
+    check_outputs({"audio": out}, [models.reference_voice])
     deltas = itertools.dropwhile(lambda d: not d.strip(), _standard_input() if text == "-" else [text])
     first = next(deltas, "")
     require(first, "there is no text to say")
@@ -67,23 +71,24 @@ def say(
     if out or models.voice:
         voice: Any = voices.load(models.voice, models)
         form = voice.spoken_form
-        if out:
-            _speak(voice, spoken, settings, out)
     else:  # the default voice's words are known without it
         language = languages.language(models.language)
         form = voices.spoken_form(models, language.code, language.script)
-    if show_words:
+
+    def print_words() -> None:
         reader = Reader(form)
         print(" ".join(reader.read("".join(shown)).split()))
         if reader.notice and not out:
             log.warning("%s", reader.notice)
 
+    sound = partial(save_speech, out, *_speak(voice, spoken, settings)) if out else None
+    write_each(sound, print_words if show_words else None)
 
-def _speak(voice: Voice, deltas: Iterable[str], settings: Settings, out: Path) -> None:
+
+def _speak(voice: Voice, deltas: Iterable[str], settings: Settings) -> tuple[Samples, int]:
     import numpy as np
 
     from toolkit.bridge import TextStreamBridge
-    from toolkit.streams.files import save_audio
 
     bridge, chunks = TextStreamBridge(voice, settings), []
     for event in bridge.events(deltas):
@@ -92,11 +97,9 @@ def _speak(voice: Voice, deltas: Iterable[str], settings: Settings, out: Path) -
         elif isinstance(event, Notice):
             log.warning("%s", event.message)
     require(chunks, "the text has nothing that can be spoken")
-    samples = np.concatenate(chunks)
-    save_audio(out, samples, bridge.rate)
     if bridge.end and bridge.end.reason != "finished":
         log.warning("The voice stopped early (%s): %s", bridge.end.reason, bridge.end.detail)
-    log.info("Wrote %.1f s to %s", len(samples) / bridge.rate, out)
+    return np.concatenate(chunks), bridge.rate
 
 
 def _standard_input() -> Iterator[str]:

@@ -90,7 +90,7 @@ def sweep(
         ray or (workers, threads, gpus or None) == (None,) * 3, "--workers, --threads and --gpus need --ray"
     )
     address, cores = None if ray == "local" else ray, Cluster.threads if threads is None else threads
-    Outputs(as_json, csv, table, plots, inputs=(clips, out, grid), objectives=chosen).run(
+    Outputs(as_json, out, csv, table, plots, options.traces, inputs=[clips, grid], objectives=chosen).run(
         partial(
             run,
             clips or SCRIPTED,

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,8 +22,9 @@ from toolkit.analysis.results import FIGURES, Results, describe
 from toolkit.analysis.statistics import MIN_CLIPS
 from toolkit.analysis.sweep import Progress
 from toolkit.analysis.tables import writer
+from toolkit.cli.outputs import check_outputs
 from toolkit.errors import InputError
-from toolkit.streams.output import check_outputs, make_folder, one_line
+from toolkit.streams.output import PathLike, one_line, write_each
 
 Cells: TypeAlias = list[list[str]]  # a table, with its header first
 
@@ -38,18 +40,23 @@ class Outputs:
     """Where a run's figures go. With `objectives`, even none, they are shown as a sweep's."""
 
     as_json: bool
+    out: Path | None
     csv: Path | None
     table: Path | None
     plots: Path | None
-    inputs: Sequence[Path | None]
+    traces: PathLike | None
+    inputs: Sequence[PathLike | None]
     objectives: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.table:
             writer(self.table)
-        if self.plots:
-            make_folder(self.plots)
-        check_outputs((self.csv, self.table), self.inputs)
+        check_outputs(
+            {"results": self.out, "figures": self.csv, "tables": self.table},
+            self.inputs,
+            self.plots,
+            self.traces,
+        )
 
     def run(self, sweep: Callable[..., Results]) -> None:
         """Show what finished, however the run ends. One in which every play failed is an error."""
@@ -69,19 +76,25 @@ class Outputs:
             log.warning("No score is named %s, so it is not among the objectives", name)
         results = Results(results.rows, results.meta | {"objectives": objectives}) if objectives else results
         measured, swept = len(results.errors) < len(results.rows), self.objectives is not None
-        if self.as_json:
-            print(json.dumps(_record(results, swept)))
-        elif measured:
-            _print_tables(results, swept)
-        if self.csv:
-            results.save_csv(self.csv)
-        if measured and (self.table or self.plots):
-            from toolkit.analysis.report import save_plots, save_tables
+        show = _print_json if self.as_json else _print_tables if measured else None
+        write_each(
+            partial(show, results, swept) if show else None,
+            partial(results.save_csv, self.csv) if self.csv else None,
+            partial(_save_tables, results, self.table) if measured and self.table else None,
+            partial(_save_plots, results, self.plots) if measured and self.plots else None,
+        )
 
-            if self.table:
-                save_tables(results, self.table)
-            if self.plots:
-                log.info("Wrote %d files in %s", len(save_plots(results, self.plots)), one_line(self.plots))
+
+def _save_tables(results: Results, path: Path) -> None:
+    from toolkit.analysis.report import save_tables  # it loads Matplotlib
+
+    save_tables(results, path)
+
+
+def _save_plots(results: Results, folder: Path) -> None:
+    from toolkit.analysis.report import save_plots
+
+    log.info("Wrote %d files in %s", len(save_plots(results, folder)), one_line(folder))
 
 
 @contextmanager
@@ -155,19 +168,20 @@ def _curve(results: Results) -> Cells:
     return table
 
 
-def _record(results: Results, swept: bool) -> dict[str, object]:
+def _print_json(results: Results, swept: bool) -> None:
     tables = {"summary": results.summary()} | (
         {"curve": results.curve()} if "cut_in" in results.figures else {}
     )
     if swept:
         tables = {"pareto": results.pareto(), "comparisons": results.compare(), **tables}
-    return {
+    record = {
         "plays": len(results.rows),
         "errors": [{name: row[name] for name in ("setup", "clip", "error")} for row in results.errors],
         **{name: json.loads(table.to_json(orient="records")) for name, table in tables.items()},
         "models": {row["setup"]: row["models"] for row in results.rows if "models" in row},
         "meta": results.meta,
     }
+    print(json.dumps(record))
 
 
 def _interval(figure: str, value: float, low: float, high: float, sign: str = "") -> str:

@@ -16,12 +16,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolkit.analysis.names import STAGE_NAMES
-from toolkit.cli.options import AsJson, RealTime, with_options
+from toolkit.cli.options import AsJson, RealTime, typed_flags, with_options
+from toolkit.cli.outputs import check_outputs
 from toolkit.errors import require
 from toolkit.events import Audio, Event, Forgotten, Notice, Text, ToolCall, ToolResult, Transcript
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
-from toolkit.streams.output import check_outputs, one_line
+from toolkit.streams.output import one_line, write_each
 
 if TYPE_CHECKING:
     from toolkit.analysis.latency import TurnFigures
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 @with_options()
 def talk(
+    context: typer.Context,
     files: Annotated[list[Path], typer.Argument(help="Audio files, one for each turn.")],
     out: Annotated[
         Path | None, typer.Option(help="Write the replies, one after another, to this file.")
@@ -54,12 +56,23 @@ def talk(
 
     if out:
         check_audio_output(out)
-    check_outputs((out, trace, save), files)
+    check_outputs(
+        {"audio": out, "a trace": trace, "a saved conversation": save}, [*files, models.reference_voice]
+    )
+    earlier = (
+        Snapshot.load(resume) if resume else None
+    )  # no output but --save can take the place of this kind
+    if earlier:
+        typed = {name: value for name, value in settings.flat().items() if name in typed_flags(context)}
+        settings = earlier.chat.settings.updated(typed)
+        require(
+            settings.messages == earlier.chat.settings.messages,
+            "--messages opens a new conversation, so it cannot go with --resume",
+        )
     require(not out or settings.mode != "text", "--out needs speech, and --mode is text")
     if models.end_of_turn:
         log.warning("--end-of-turn has no effect here, as a file's end is the end of its turn; bench uses it")
     turns = [read_audio(file) for file in files]
-    earlier = Snapshot.load(resume) if resume else None
 
     from toolkit.analysis.recording import play_turn
     from toolkit.models.loading import load_engine
@@ -70,7 +83,7 @@ def talk(
         session = stack.enter_context(StreamingSession(load_engine(models), settings, eager=False))
         if earlier:
             session.restore(earlier)
-            session.configure(session.settings.updated(settings.changes()))
+            session.configure(settings, keep_history=True)
         if trace:
             stack.enter_context(TraceWriter(trace, session))
         stack.callback(_write, session, audio, out, save)  # also after a failure, so that no turn is lost
@@ -154,8 +167,10 @@ def _write(session: StreamingSession, audio: list[Audio], out: Path | None, save
 
     from toolkit.streams.files import save_audio
 
-    if out and (audio or not sys.exception()):
-        samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in audio)])
-        save_audio(out, samples, audio[0].rate if audio else session.engine.rate)
-    if save and (session.history or not sys.exception()):
-        session.snapshot().save(save)
+    whole = not sys.exception()
+    samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in audio)])
+    rate = audio[0].rate if audio else session.engine.rate
+    write_each(
+        (lambda: session.snapshot().save(save)) if save and (whole or session.history) else None,
+        partial(save_audio, out, samples, rate) if out and (whole or audio) else None,
+    )

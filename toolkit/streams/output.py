@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import shutil
+import sys
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from toolkit.errors import InputError, require
+from toolkit.errors import InputError, explain
 
 PathLike: TypeAlias = str | os.PathLike[str]
+log = logging.getLogger(__name__)
 
 
 def check_writable(path: PathLike) -> None:
@@ -23,14 +26,22 @@ def check_writable(path: PathLike) -> None:
         pass
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """As `check_writable`, and none may overwrite an input or another output."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        check_writable(path)
-        fresh = path.resolve() not in taken or path.is_char_device()
-        require(fresh, f"{one_line(path)} is named twice; it would be overwritten")
-        taken.add(path.resolve())
+def write_each(*writers: Callable[[], object] | None) -> None:
+    """Call them all, even if some fail. The first fault is raised and the rest are logged.
+
+    While another error is on its way up, all are logged, so that none hides it.
+    """
+    faults = []
+    for write in filter(None, writers):
+        try:
+            write()
+        except Exception as error:
+            faults.append(error)
+    first = faults.pop(0) if faults and not sys.exception() else None
+    for fault in faults:
+        log.error("%s", explain(fault))
+    if first:
+        raise first
 
 
 def make_folder(folder: PathLike) -> None:
@@ -53,7 +64,7 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     with _temporary(target) as temporary:
         yield temporary
         with temporary.open("r+b") as written:
-            if _is_stream(target):
+            if is_stream(target):
                 with target.open("ab") as stream:
                     shutil.copyfileobj(written, stream)
                 return
@@ -71,7 +82,7 @@ def _temporary(target: Path) -> Iterator[Path]:
             raise IsADirectoryError
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, "Permission denied")
-        folder = Path(tempfile.gettempdir()) if _is_stream(target) else Path(os.path.realpath(target)).parent
+        folder = Path(tempfile.gettempdir()) if is_stream(target) else Path(os.path.realpath(target)).parent
         if not folder.is_dir():
             raise FileNotFoundError(errno.ENOENT, "Its folder does not exist")
         temporary = folder / f".{uuid.uuid4().hex}{target.suffix}"
@@ -84,7 +95,7 @@ def _temporary(target: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {one_line(target)}: {cause(error)}.") from error
 
 
-def _is_stream(target: Path) -> bool:
+def is_stream(target: Path) -> bool:
     """A device, a pipe, or an open descriptor such as /dev/stdout, which may lead to a plain file."""
     descriptor = target.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
     return target.exists() and (descriptor or not target.is_file())
