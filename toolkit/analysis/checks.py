@@ -17,7 +17,7 @@ from toolkit.models.loading import PRESETS
 from toolkit.models.options import ROLES, EngineOptions
 from toolkit.models.parts import find, is_own
 from toolkit.streams.files import read_audio
-from toolkit.streams.output import check_writable, make_folder
+from toolkit.streams.output import make_folder
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,6 @@ def check_plays(plays: Sequence[Play], meter: Meter, local: bool, by_name: bool)
         require(
             not any(clip.kind for clip in clips), "--curve needs turns, and rows with a kind are not turns"
         )
-    else:
-        for output in {clip.output for clip in clips if clip.output}:
-            check_writable(output)
     _check_conditions(plays)
     meter.scorer.check()
     if plays and by_name:

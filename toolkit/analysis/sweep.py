@@ -20,6 +20,7 @@ from toolkit.analysis.bench_options import BenchOptions
 from toolkit.analysis.checks import check_plays
 from toolkit.analysis.cluster import Cluster, measure_on
 from toolkit.analysis.conditions import Conditions
+from toolkit.analysis.duplex_outputs import check_places, save_output, withdraw_output
 from toolkit.analysis.grid import Setup, check_grid, label, loads_models, points, shown
 from toolkit.analysis.manifest import Clip, read_manifest
 from toolkit.analysis.measure import Job, Loader, Meter, Outcome, machine
@@ -33,8 +34,8 @@ from toolkit.generation.chat import Settings
 from toolkit.models.loading import load_engine
 from toolkit.models.options import EngineOptions
 from toolkit.redaction import public
-from toolkit.streams.files import read_audio, save_audio
-from toolkit.streams.output import PathLike, one_line
+from toolkit.streams.files import read_audio
+from toolkit.streams.output import PathLike, one_line, write_each
 from toolkit.turn_taking import TurnTaking
 
 __all__ = ["BenchOptions", "Progress", "sweep"]
@@ -85,6 +86,8 @@ def sweep(
         todo = [play for play in plays if any(key(row) not in rows for row in play.rows)]
         engines = {label(point.values): label(point.engine) for point in setups}
         revisions = {engines.get(row["setup"]): row.get("models") for row in rows.values()}
+        outputs = {} if options.curve else _outputs(todo, len(setups) > 1)
+        check_places(outputs.values())
         check_plays(todo, meter, local=not (cluster and cluster.address), by_name=meter.load is load_engine)
 
         def results() -> Results:
@@ -93,7 +96,7 @@ def sweep(
         report, done = progress or (lambda *_: None), len(order) - sum(len(play.rows) for play in todo)
         report(done, len(order))
         try:
-            for row in stack.enter_context(closing(_rows(todo, meter, cluster, len(setups) > 1))):
+            for row in stack.enter_context(closing(_rows(todo, meter, cluster, outputs))):
                 if row.get("error"):
                     log.warning("Failed on %s: %s", one_line(row["clip"]), row["error"])
                 elif out:
@@ -147,25 +150,36 @@ def _describe(
     }
 
 
+def _outputs(plays: list[Play], several: bool) -> dict[object, Path]:
+    """Where the system's side goes, by the key of a play's first row. Plays that share a clip get a tag."""
+    return {
+        key(row): path.with_stem(f"{path.stem}-{_tag(row)}") if several or row["repeat"] else path
+        for (row, *_), _, (clip, *_) in plays
+        if (path := clip.output)
+    }
+
+
 def _rows(
-    plays: list[Play], meter: Meter, cluster: Cluster | None, several: bool
+    plays: list[Play], meter: Meter, cluster: Cluster | None, outputs: Mapping[object, Path]
 ) -> Generator[Row, None, None]:
     """Each as it is measured, once its trace and its sound are on the disk."""
     unloaded: ToolkitError | None = None
-    outputs = {key(play.rows[0]): play.clips[0].output for play in plays}
     with closing(_measure(plays, meter, cluster)) as outcomes:
         for rows, trace, sound, error in outcomes:
-            unloaded, files = unloaded or error, {}
+            unloaded, files, writers = unloaded or error, {}, []
             if trace is not None and meter.options.traces:
                 first = rows[0]
                 stem = re.sub(r"[^\w-]+", "_", Path(first.get("conversation") or first["clip"]).stem)[:40]
                 trace.meta |= {name: first[name] for name in ("setup", "clip", "repeat")}
                 files["trace"] = str(Path(meter.options.traces, f"{stem}-{_tag(first)}.jsonl"))
-                trace.save(files["trace"])
-            if sound and (path := outputs[key(rows[0])]):
-                shared = several or rows[0]["repeat"]  # by other plays of this clip
-                files["output"] = str(path.with_stem(f"{path.stem}-{_tag(rows[0])}") if shared else path)
-                save_audio(files["output"], *sound)
+                writers.append(functools.partial(trace.save, files["trace"]))
+            path = outputs.get(key(rows[0])) if rows else None
+            if path and sound:
+                files["output"] = str(path)
+                writers.append(functools.partial(save_output, path, *sound))
+            elif path:
+                writers.append(functools.partial(withdraw_output, path))
+            write_each(*writers)
             yield from (row | files for row in rows)
     if unloaded:
         raise unloaded
