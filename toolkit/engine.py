@@ -180,5 +180,6 @@ class Engine:
     transcriber: Callable[[], Transcriber] | None = None  # reads what is said over a reply
     tools: tuple[Tool, ...] = ()  # that a session's replies may call, unless it is given others
     waits: bool = False  # some steps of a reply wait on a chat endpoint or a tool
+    endpoint: bool = False  # each reply is a request to a chat model elsewhere, which may cost money
     speaks: bool = False  # its dialogue yields `Audio` itself, and needs no voice or codec
     options: object | None = field(default=None, repr=False)  # the `EngineOptions` that it was loaded with

@@ -1,6 +1,4 @@
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +6,6 @@ import pytest
 from tests.conversation.call import Call, trimmed
 from tests.fakes import RATE, BurstTranscriber, WordVoice, fake_engine, of_kind, silence, texts, tone
 from toolkit import Settings, StreamingSession, TurnTaking, load_audio
-from toolkit.conversation.answering import NEXT
 from toolkit.errors import InputError, StateError
 
 
@@ -274,12 +271,6 @@ def test_a_greeting_is_given_once_and_again_after_a_reset():
     assert texts(call.session) == ["Hello there.", "5", "Red. Green. Blue."]
     call.get(call.conversation.change(StreamingSession.reset))
     assert texts(call.send(silence(2)).session) == ["Hello there."]
-
-
-def test_the_manual_has_the_phases_and_their_order():
-    manual = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", manual, re.MULTILINE)
-    assert {name: tuple(re.findall(r"`(\w+)`", leads)) for name, leads in rows if name in NEXT} == NEXT
 
 
 # The rest use the real models.

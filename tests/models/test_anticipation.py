@@ -5,7 +5,8 @@ import pytest
 
 from tests.fakes import of_kind
 from toolkit import Sampling, Settings
-from toolkit.generation.chat import Chat, Message, after_eviction, make_room
+from toolkit.generation.chat import Chat, Message
+from toolkit.generation.eviction import after_eviction, make_room
 from toolkit.models.cascade.drafts import recurring
 from toolkit.models.cascade.int8 import Int8Cache
 

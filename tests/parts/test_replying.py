@@ -1,6 +1,7 @@
 import itertools
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.fakes import RATE, of_kind, tone
 from tests.session.bots import Bot, engine_of, pull_to, said
 from toolkit import Sampling, Settings, StreamingSession
 from toolkit.errors import ModelError
+from toolkit.parts import replying
 from toolkit.parts.speaking import PlainVoice
 
 
@@ -122,3 +124,23 @@ def test_a_reply_that_meets_its_limit_is_spoken_to_the_end_of_a_clause(limit, la
     assert spoken.endswith(last) and said(session)[1] == ("assistant", spoken)
     assert end.reason == ("finished" if last == "again." else "limit")
     assert "".join(event.text for event in of_kind(events, "text")) == session.history[1].text + end.unspoken
+
+
+@given(st.lists(st.text("ab \n", min_size=1, max_size=20), min_size=1, max_size=12), st.integers(1, 8))
+def test_the_limit_falls_at_the_same_word_for_any_split_of_the_reply(deltas, limit):
+    def said(pieces):
+        session = StreamingSession(engine_of(Bot(pieces)), Settings(max_new_tokens=limit, mode="text"))
+        return "".join(event.text for event in session.generate("Go") if event.kind == "text")
+
+    whole = "".join(deltas)
+    assert said(deltas).rstrip() == said([whole]).rstrip()
+
+
+def test_each_piece_of_a_long_reply_is_read_once(monkeypatch):
+    read, word = [], replying.WORD
+    monkeypatch.setattr(
+        replying, "WORD", Mock(finditer=lambda text: read.append(text) or word.finditer(text))
+    )
+    settings = Settings(max_new_tokens=5000, max_context=9000, mode="text")
+    list(StreamingSession(engine_of(Bot([" word"] * 2000)), settings).generate("Go"))
+    assert 10_000 <= len("".join(read)) < 20_000

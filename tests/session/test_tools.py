@@ -1,13 +1,22 @@
+import asyncio
+import enum
+import functools
+import json
 import sys
 import threading
+from dataclasses import replace
+from typing import Literal
 
 import pytest
 
-from tests.fakes import RATE, TIMEOUT, fake_engine, of_kind, tone
+from tests.conversation.call import Call
+from tests.fakes import RATE, TIMEOUT, fake_engine, of_kind, silence, tone, until
 from tests.session.bots import Bot, add, call, engine_of, pull_to, said
 from toolkit import Settings, StreamingSession
 from toolkit.errors import InputError, StateError
+from toolkit.generation.message import Call as ToolRequest
 from toolkit.generation.message import Message
+from toolkit.generation.roles import UNTOLD
 from toolkit.generation.tools import Tool
 from toolkit.models.repliers import load_tools
 from toolkit.session.answer import MAX_ROUNDS
@@ -59,7 +68,7 @@ async def later():
     ("function", "made", "output"),
     [
         (later, call("f", ""), '{"town": "Köln"}'),
-        (lambda: "x" * 10**6, call("f", "{}"), "cut from 1,000,000"),
+        (lambda: "x" * 10**6, call("f", "{}"), "[cut from"),
         (lambda: 1 / 0, call("f", "{}"), "Error: ZeroDivisionError"),
         (sys.exit, call("f", "{}"), "Error: SystemExit"),
         (add, call("f", '{"a": 1}'), "Error: TypeError"),
@@ -74,22 +83,202 @@ def test_whatever_a_tool_does_the_model_is_told_and_goes_on(function, made, outp
     assert of_kind(events, "tool_result")[0].failed == output.startswith("Error")
 
 
-@pytest.mark.parametrize("interrupt", [False, True])
-def test_a_tool_that_hangs_is_given_up(interrupt):
-    release, seen = threading.Event(), []
+class Size(enum.Enum):
+    SMALL = "small"
+
+
+def order(
+    unlock: bool = True,
+    count: int = 0,
+    door: Literal["front", "back"] = "front",
+    items: list[str] | None = None,
+    size: Size = Size.SMALL,
+    code: str = "",
+) -> str:
+    """Order.
+
+    Args:
+        unlock: Whether.
+        count: How many.
+        door: Which.
+        items: What.
+        size: How large.
+        code: The PIN.
+    """
+    return repr(locals())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "output"),
+    [
+        ({"unlock": "false"}, "'unlock': False"),
+        ({"count": "4"}, "'count': 4,"),
+        ({"size": "small"}, "<Size.SMALL"),
+        ({"code": 4500}, "'code': '4500'"),
+        ({"count": 2.5}, "Error: count"),
+        ({"door": "side"}, "Error: door: Input should be 'front' or 'back'"),
+        ({"items": "milk"}, "Error: items"),
+        ({"colour": "red"}, "argument 'colour'"),
+    ],
+)
+@pytest.mark.parametrize("tool", [order, Tool("order", function=functools.partial(order, unlock=True))])
+def test_a_tool_runs_only_on_the_types_that_it_asks_for(tool, arguments, output):
+    bot = Bot([call("order", json.dumps(arguments))], "Well.")
+    list(StreamingSession(engine_of(bot), tools=[tool]).generate("Go"))
+    assert output in bot.seen()[-1][1]
+
+
+class Counter:
+    def __call__(self, n: "int"):
+        return n + 1
+
+
+@pytest.mark.parametrize("function", [Counter(), Counter().__call__])
+def test_an_object_or_a_method_has_its_arguments_converted_too(function):
+    assert Tool("f", function=function).call({"n": "4"}) == 5
+
+
+def test_the_calls_of_a_round_run_together():
+    meeting = threading.Barrier(2, timeout=5)
+    bot = Bot([call("f", "{}"), call("f", "{}")], "Done.")
+    list(StreamingSession(engine_of(bot), tools=[Tool("f", function=meeting.wait)]).generate("Go"))
+    assert sorted(bot.seen()[-2:]) == [("tool", "0"), ("tool", "1")]
+
+
+def test_async_tools_share_one_loop_in_which_their_tasks_live_on():
+    tasks, go = [], asyncio.Event()
+
+    async def start():
+        tasks.append(asyncio.create_task(go.wait()))
+        await asyncio.sleep(0)
+
+    async def leave():
+        sys.exit()
+
+    async def finish():
+        go.set()
+        return await tasks[0]
+
+    bot = Bot([call("start", "")], [call("leave", "")], [call("finish", "")], "Done.")
+    tools = [Tool(function.__name__, function=function) for function in (start, leave, finish)]
+    list(StreamingSession(engine_of(bot), tools=tools).generate("Go"))
+    assert bot.seen()[-1] == ("tool", "true")
+
+
+def test_a_coroutine_that_times_out_is_cancelled():
+    cancelled = threading.Event()
+
+    async def hang():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    bot = Bot([call("f", "{}")], "Sorry.")
+    session = StreamingSession(engine_of(bot), Settings(tool_timeout=0.05), tools=[Tool("f", function=hang)])
+    list(session.generate("Go"))
+    assert cancelled.wait(TIMEOUT) and "timed out" in bot.seen()[-1][1]
+    assert session.runner.due() is None
+
+
+@pytest.mark.parametrize("timed_out", [False, True])
+def test_a_result_that_comes_after_its_reply_enters_the_history_and_is_told(timed_out):
+    release, bot = threading.Event(), Bot([call("f", "{}")], "Sorry.")
     session = StreamingSession(
-        engine_of(Bot([call("f", "{}")], "Sorry.")),
-        Settings(tool_timeout=0.01),
-        tools=[Tool("f", function=lambda: release.wait(TIMEOUT))],
+        engine_of(bot),
+        Settings(tool_timeout=0.01 if timed_out else TIMEOUT),
+        tools=[Tool("f", function=lambda: release.wait(TIMEOUT) and "Booked.")],
     )
-    session.observers.append(seen.append)
     reply = session.generate("Go")
     pull_to(reply, "tool_call")
     assert next(reply).waits
-    session.interrupt() if interrupt else list(reply)
+    list(reply) if timed_out else session.interrupt()
+    assert timed_out == ("timed out" in str(session.history))
     release.set()
-    assert ("interrupted" if interrupt else "timed out") in session.history[2].text
-    assert len(session.history) == (3 if interrupt else 4) and of_kind(seen, "tool_result")[0].failed
+    until(lambda: session.runner.due() == 0)
+    list(session.generate("Thanks."))
+    assert bot.seen()[-3:] == [("tool", "Booked."), ("system", UNTOLD), ("user", "Thanks.")]
+
+
+def slow_call(release):
+    bot = Bot(["One moment.", call("f", "{}")], "Welcome.", "Booked.")
+    tools = (Tool("f", function=lambda: release.wait(TIMEOUT) and "Table 4."),)
+    caller = Call(replace(engine_of(bot), tools=tools), Settings(tool_timeout=TIMEOUT))
+    caller.get(caller.conversation.say("A table."))
+    while not caller.events("step") or caller.events("step")[-1].name != "tool":
+        caller.get(caller.conversation.step())
+    caller.get(caller.conversation.say("Thank you."))
+    return bot, caller.send(silence(2))
+
+
+def test_a_hands_free_user_hears_of_a_result_that_they_talked_over():
+    bot, caller = slow_call(release := threading.Event())
+    assert caller.conversation.due() > 0
+    release.set()
+    until(lambda: caller.conversation.due() == 0)
+    caller.send(silence(3))
+    assert bot.seen()[-4:] == [
+        ("user", "Thank you."),
+        ("assistant", "Welcome."),
+        ("assistant", ""),
+        ("tool", "Table 4."),
+    ]
+    assert [event.text for event in caller.events("text")] == ["One moment.", "Welcome.", "Booked."]
+    assert caller.events("tool_result")[0].output == "Table 4."
+
+
+def test_a_late_result_does_not_enter_the_next_conversation():
+    _, caller = slow_call(release := threading.Event())
+    caller.get(caller.conversation.change(StreamingSession.reset))
+    release.set()
+    assert caller.send(silence(1)).conversation.due() is None and caller.session.history == ()
+
+
+@pytest.mark.parametrize("same_round", [False, True])
+def test_the_words_before_and_after_a_call_do_not_run_together(same_round):
+    before, after = ["Checking table 4", call()], ["2 seats", " are free."]
+    session = StreamingSession(
+        engine_of(Bot(before + after, "") if same_round else Bot(before, after)), tools=[add]
+    )
+    texts = of_kind(session.generate("Go"), "text")
+    assert "".join(event.text for event in texts) == "Checking table 4 2 seats are free."
+    assert not session.history[-1].text.startswith(" ")
+
+
+@pytest.mark.parametrize(
+    "results", [["x y " * 1550], ["word " * 600] * 3, ["東京都" * 933], ["z" * 50_000, "4"]]
+)
+@pytest.mark.parametrize("runs", ["client", "together", "in rounds"])
+def test_long_results_are_cut_to_fit_together_and_the_conversation_goes_on(results, runs):
+    calls = [call("f", f'{{"n": {n}}}', f"c{n}") for n in range(len(results))]
+    bot = Bot(*([[c] for c in calls] if runs == "in rounds" else [calls]), "Fine.")
+    tool = Tool("f", function=None if runs == "client" else lambda n: results[n])
+    session = StreamingSession(engine_of(bot), tools=[tool])
+    events = list(session.generate("Look"))
+    if runs == "client":
+        for n, result in enumerate(results):
+            session.add(Message("tool", result, call_id=f"c{n}"))
+        events = list(session.respond())
+    assert events[-1].reason == "finished" and "was cut" in of_kind(events, "notice")[0].message
+    shown = [text for role, text in bot.seen() if role == "tool"]
+    assert all(text[:100] == whole[:100] for text, whole in zip(shown, results, strict=True))
+    assert 2000 < len("".join(shown).encode()) < 3300
+    assert list(session.generate("hi"))[-1].reason == "finished" and bot.seen()[-1] == ("user", "hi")
+    assert [message.text for message in session.history if message.role == "tool"] == results
+
+
+def test_a_local_model_answers_after_a_long_result(engine):
+    history = [Message("user", "Look"), Message("assistant", "", calls=(ToolRequest("c", "f"),))]
+    session = StreamingSession(engine, Settings(max_new_tokens=4, max_context=256), history=history)
+    session.add(Message("tool", "東京都" * 933, call_id="c"))
+    assert of_kind(session.generate("hi"), "text") and 100 < session.length < 256
+
+
+def test_a_call_too_long_for_the_context_does_not_end_the_conversation():
+    bot = Bot([call("f", json.dumps({"a": "x" * 9000}))], "Hello.")
+    session = StreamingSession(engine_of(bot), tools=[Tool("f")])
+    list(session.generate("Go"))
+    assert of_kind(session.generate("hi"), "forgotten") and said(session)[-1] == ("assistant", "Hello.")
 
 
 @pytest.mark.parametrize("history", [True, False])
@@ -107,7 +296,7 @@ def test_a_client_runs_its_own_tool(history, early):
     assert bot.offered == [["add"], []]
 
 
-def test_a_late_result_is_shown_right_after_its_call():
+def test_a_late_result_is_shown_with_its_call_where_it_came():
     bot = Bot([call(id="c1")], "Soon.")
     session = StreamingSession(engine_of(bot), tools=[Tool("add")])
     list(session.generate("Sum?"))
@@ -115,7 +304,8 @@ def test_a_late_result_is_shown_right_after_its_call():
     assert bot.seen()[2] == ("tool", "There is no result yet.")
     session.add({"role": "tool", "tool_call_id": "c1", "content": "5"})
     list(session.respond())
-    assert bot.seen()[2:4] == [("tool", "5"), ("user", "Well?")]
+    assert bot.seen()[1:] == [("user", "Well?"), ("assistant", "Soon."), ("assistant", ""), ("tool", "5")]
+    assert bot.asked[-1][-2]["tool_calls"][0]["id"] == "c1"
 
 
 def test_a_model_that_keeps_calling_is_stopped_and_its_calls_are_told_apart():

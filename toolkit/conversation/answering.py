@@ -4,53 +4,50 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import Literal
 
 from toolkit import events as ev
 from toolkit.conversation.floor import Floor, Start
 from toolkit.conversation.live_reply import LiveReply
 from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.pause import Pause, UserTurn, language_of
-from toolkit.errors import ToolkitError
+from toolkit.conversation.phases import Holding, Judging, Listening, Phase, Speaking, Waiting
+from toolkit.errors import explain
+from toolkit.redaction import redact
 from toolkit.session import StreamingSession
 from toolkit.turn_taking import TurnTaking
 from toolkit.turn_taking.phrases import asks_for_silence
 
-Phase = Literal["waiting", "hearing", "holding", "speaking", "judging"]
-NEXT: dict[Phase, tuple[Phase, ...]] = {
-    "waiting": ("hearing", "holding"),
-    "hearing": ("holding", "waiting"),
-    "holding": ("speaking", "waiting"),
-    "speaking": ("judging", "waiting"),
-    "judging": ("speaking",),
-}
 log = logging.getLogger(__name__)
 
 
 class Answering(Floor):
-    """There is a `_reply` in the phases holding, speaking and judging."""
-
     def __init__(self, session: StreamingSession, options: TurnTaking, microphone: Microphone) -> None:
         super().__init__(session, options)
-        self.phase: Phase = "waiting"
+        self._phase: Phase = Waiting()
         self._microphone, self._activity = microphone, microphone.activity
         self._turn = UserTurn()  # kept for as long as its reply can be taken back
-        self._reply: LiveReply | None = None
         self._refused = 0  # the last turn's number, if it failed and so is not in the history
 
     @property
-    def state(self) -> Literal["waiting", "listening", "thinking", "speaking"]:
+    def phase(self) -> str:
+        return self._phase.name
+
+    @property
+    def state(self) -> str:
         if self._reply:
             return "speaking" if self._reply.player.sent else "thinking"
-        return "listening" if self.phase == "hearing" else "waiting"
+        return "listening" if self._phase == Listening() else "waiting"
+
+    @property
+    def _reply(self) -> LiveReply | None:
+        return self._phase.reply if isinstance(self._phase, Holding | Speaking | Judging) else None
 
     def _close_turn(self, pause: Pause | None = None, start: Start | None = None) -> LiveReply:
         steps = start(self.session) if start else self.session.generate(self._turn.typed or None)
         first = ev.Text if self.session.settings.mode == "text" else ev.Audio
-        self._reply = reply = LiveReply(steps, self.options, first, pause, self._clock())
+        reply = LiveReply(steps, self.options, first, pause, self._clock(), self.session.engine.endpoint)
         reply.transcribed = bool(start) and not self._turn.audio  # then there are no words to lose
-        self._enter("holding")
-        self._refused = 0
+        self._phase, self._refused = Holding(reply), 0
         self._restart_prefill()
         self._activity.forget()
         self._advance(reply)
@@ -81,7 +78,7 @@ class Answering(Floor):
                 self._tell(replace(verdict, duration=self._clock() - started))
         except Exception as error:
             reply.pause = None
-            self.session.emit(ev.Notice(str(error)))
+            self.session.emit(ev.Notice(redact(str(error))))
             self._leave_unanswered(reply, self._end("invalid", logged(error)))
         self._advance(reply)
 
@@ -92,7 +89,7 @@ class Answering(Floor):
     def _advance(self, reply: LiveReply) -> None:
         """Release the reply if its time has come, and pass on what the user may have of it."""
         quiet = not self._activity.active or self.options.push_to_talk or not reply.pause
-        if self.phase == "holding" and quiet and reply.is_due():
+        if self._phase == Holding(reply) and quiet and reply.is_due():
             reply.released = True
             if reply.pause and reply.ended and not self.session.answered:  # it was only a noise
                 self._out += [
@@ -101,7 +98,7 @@ class Answering(Floor):
                 self._microphone.forget_level()
                 self._forget_reply()
                 return
-            self._enter("speaking")
+            self._phase = Speaking(reply)
             self._tell(ev.Release())
         for event in reply.deliverable():
             if isinstance(event, ev.Audio):
@@ -143,17 +140,12 @@ class Answering(Floor):
             self._out.append(self._end("cancelled"))
 
     def _retire(self, now: float) -> None:
-        if self._reply and self.phase == "speaking" and self._reply.is_over(now):
+        if isinstance(self._phase, Speaking) and self._phase.reply.is_over(now):
             self._forget_reply()
 
     def _forget_reply(self) -> None:
-        self._reply, self._turn = None, UserTurn()
-        self._enter("waiting")
+        self._phase, self._turn = Waiting(), UserTurn()
         self._restart_prefill()
-
-    def _enter(self, phase: Phase) -> None:
-        assert phase in NEXT[self.phase], f"{self.phase} cannot lead to {phase}"
-        self.phase = phase
 
     def _end(self, reason: ev.Reason, detail: str = "") -> ev.End:
         """For the user. The session has already told its observers."""
@@ -161,5 +153,5 @@ class Answering(Floor):
 
 
 def logged(error: Exception) -> str:
-    log.error("A turn failed: %s", error, exc_info=not isinstance(error, ToolkitError))
-    return str(error)
+    log.error("A turn failed: %s", explain(error))
+    return redact(str(error))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from toolkit import events as ev
 from toolkit.conversation.floor import Action, Floor
 from toolkit.conversation.microphone import Microphone
+from toolkit.conversation.phases import Job
 from toolkit.session import StreamingSession
 from toolkit.streams.audio import check_rate, to_mono
 from toolkit.streams.live_resampler import LiveResampler
@@ -39,22 +42,13 @@ class Duplex(Floor):
             for _ in microphone.push(samples, rate, arrived):
                 self._mark_speech(microphone)
 
-    def due(self) -> float | None:
-        if self._has_prefill or not self.session.listening:
-            return 0.0
-        return max(0.0, self._polled + POLL - self._clock()) if self.session.engine.remote else None
-
-    def deadline(self) -> float:
-        return self._clock()
-
-    @property
-    def waits(self) -> bool:
-        return self.session.engine.remote
-
-    def step(self) -> None:
+    def _jobs(self, now: float) -> Iterator[Job]:
         if not self.session.listening:
-            self._act(StreamingSession.begin_turn)
-            return
+            yield Job(partial(self._act, StreamingSession.begin_turn), now, now)
+        elif self._has_prefill or self.session.engine.remote:
+            yield Job(self._poll, now if self._has_prefill else self._polled + POLL, now)
+
+    def _poll(self) -> None:
         self._polled = self._clock()
         self._prefill()
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
+from toolkit.conversation.phases import Job
 from toolkit.events import Event
 from toolkit.session import StreamingSession
 from toolkit.turn_taking import TurnTaking
@@ -12,7 +14,7 @@ Action = Callable[[StreamingSession], list[Event]]
 Start = Callable[[StreamingSession], Iterator[Event]]
 
 
-class Floor:
+class Floor(ABC):
     def __init__(self, session: StreamingSession, options: TurnTaking) -> None:
         self.session, self.options, self._clock = session, options, session.clock
         self._out: list[Event] = []
@@ -23,6 +25,14 @@ class Floor:
         """The events that the user should now get."""
         out, self._out = self._out, []
         return out
+
+    def next_job(self, now: float) -> Job | None:
+        """The first that is due, or else the one that will be due soonest."""
+        return min(self._jobs(now), key=lambda job: max(job.due, now), default=None)
+
+    @abstractmethod
+    def _jobs(self, now: float) -> Iterator[Job]:
+        """All the work that needs no more input, the most urgent first."""
 
     def _tell(self, event: Event) -> None:
         """Give an event of our own to the user and to the session's observers."""

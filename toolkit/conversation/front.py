@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -50,7 +51,8 @@ class Conversation:
     @property
     def waits(self) -> bool:
         """Whether the next `step` waits on a network or a tool, and so needs none of this machine's cores."""
-        return self._sharing.waits
+        job = self._floor.next_job(self.session.clock())
+        return self.session.engine.remote or bool(job and job.waits)
 
     def hear(self, pcm: Any, rate: int, arrived: float | None = None) -> list[Event]:
         """Take microphone audio, silence included. `arrived` is when it came, if it was queued."""
@@ -59,15 +61,18 @@ class Conversation:
 
     def due(self) -> float | None:
         """Seconds until `step` has work: 0 for now, None for not before more input."""
-        return self._floor.due()
+        job = self._floor.next_job(now := self.session.clock())
+        return max(0.0, job.due - now) if job else None
 
     def deadline(self) -> float:
         """The clock time by which the next step is needed. Of several, the earliest should go first."""
-        return self._floor.deadline()
+        job = self._floor.next_job(self.session.clock())
+        return job.deadline if job else math.inf
 
     def step(self) -> list[Event]:
         """Do one small piece of work. If a model fails, that ends its turn and nothing more."""
-        self._floor.step()
+        if (job := self._floor.next_job(now := self.session.clock())) and job.due <= now:
+            job.run()
         return self._sharing.drain()
 
     def played(self, samples: int) -> None:

@@ -18,7 +18,10 @@ PHRASE_STEPS = 5  # a word, a longer phrase and its first chunk take about this 
 
 
 class LiveReply:
-    """`first` is the kind of event that makes it ready. Without a `pause`, it is never taken back."""
+    """`first` is the kind of event that makes it ready. Without a `pause`, it is never taken back.
+
+    One that is `metered` stops at its transcript, and asks its chat model only when the turn seems over.
+    """
 
     def __init__(
         self,
@@ -27,6 +30,7 @@ class LiveReply:
         first: type[Event],
         pause: Pause | None,
         began: float,
+        metered: bool,
     ) -> None:
         self.steps, self.pause, self.player = steps, pause, Player()
         self.released = self.transcribed = self.ended = False
@@ -34,6 +38,9 @@ class LiveReply:
         self.unwanted = False  # it was cancelled, and goes on only until the user's words are safe
         self.waits = False  # its next step waits on a network or a tool
         self.text = ""
+        self.paid = False  # a request that may cost money is on its way
+        self._metered = metered
+        self._words = False  # the user said some
         self._options, self._first, self._began = options, first, began
         self._held: list[Event] = []
         self._voice_step = 0.0  # seconds that the last phrase took
@@ -41,6 +48,8 @@ class LiveReply:
 
     def take(self, event: Event) -> None:
         """Note an event of the reply, and hold it until `deliverable`."""
+        self.paid |= self._metered and self._words
+        self._words |= isinstance(event, ev.Transcript) and event.final and bool(event.text)
         self.transcribed |= _is_noticed(event)  # the transcript comes first, if there is one
         self.ended |= isinstance(event, ev.End)
         self.waits = isinstance(event, ev.Step) and event.waits
@@ -83,8 +92,9 @@ class LiveReply:
 
     @property
     def needs_verdict(self) -> bool:
-        """Judging waits for the reply, so that it never delays it."""
-        return not self.released and self.ready and bool(self.pause and self.pause.needs_look(self._options))
+        """Judging waits for the reply, so that it never delays it, unless the reply waits for the verdict."""
+        idle = not self.released and (self.ready or self._unpaid)
+        return idle and bool(self.pause and self.pause.needs_look(self._options))
 
     def is_due(self) -> bool:
         """Whether to release it. Until it is ready there is no reason to hurry."""
@@ -102,6 +112,8 @@ class LiveReply:
         if self.ended or self._calls:
             return None
         if self.pause and not self.released:
+            if self._unpaid and not self.pause.seems_over(self._options):
+                return None
             ahead, left = self._held_seconds(), self.pause.patience(self._options) - self.pause.seconds
             return self._began if not ahead or (ahead < SHORT_LEAD and left > LONG_STEP) else None
         return self.player.until - (
@@ -124,6 +136,11 @@ class LiveReply:
 
     def is_over(self, now: float) -> bool:
         return self.released and self.ended and now >= self.player.ends
+
+    @property
+    def _unpaid(self) -> bool:
+        """Whether the next step would send a request that may cost money."""
+        return self._metered and self._words and not self.paid
 
     @property
     def _calls(self) -> bool:

@@ -104,6 +104,11 @@ class Pause:
     def outlasts(self, patience: float) -> bool:
         return self.seconds >= patience + (GRACE if self._microphone.probability > STIRRING else 0.0)
 
+    def seems_over(self, options: TurnTaking) -> bool:
+        """Whether the turn is sure enough to have ended for a reply that may cost money."""
+        finished = self.verdict.finished if self.verdict else 0.0
+        return finished >= options.speculate_from or self.outlasts(self.patience(options))
+
     def may_be_hesitation(self, options: TurnTaking, until: int | None = None) -> bool:
         """Whether speech, now or from the position `until`, would take back a reply that has begun."""
         seconds = self.seconds if until is None else (until - self.start) / self._microphone.rate

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from toolkit import events as ev
@@ -14,6 +16,7 @@ from toolkit.conversation.live_reply import LiveReply
 from toolkit.conversation.microphone import CHATTER, Microphone
 from toolkit.conversation.overhearing import Overhearing
 from toolkit.conversation.pause import Pause, UserTurn
+from toolkit.conversation.phases import Holding, Job, Judging, Listening, Speaking, Waiting
 from toolkit.session import StreamingSession
 from toolkit.turn_taking import TurnTaking
 from toolkit.turn_taking.overlap import Decision, judge_overlap
@@ -28,75 +31,58 @@ RECENT_PAUSES = 8
 
 
 class Turns(Answering):
-    """The user's half: their speech, their buttons and the clock. There is an `_overlap` while judging."""
+    """The user's half: their speech, their buttons and the clock."""
 
     def __init__(self, session: StreamingSession, options: TurnTaking, microphone: Microphone) -> None:
         super().__init__(session, options, microphone)
-        self._overlap: Overhearing | None = None
         self._pauses: deque[float] = deque(maxlen=RECENT_PAUSES)  # seconds; a turn's end counts as 0
         self._backchannel = self._faint = -math.inf  # positions: where the last began, and was last heard
         self._anticipating = False  # the session may have work for idle time
 
     # Time, and the work that takes it.
 
-    def due(self) -> float | None:
-        reply, times = self._reply, []
-        if self._must_read() or self._can_prefill() or self._must_begin() or (reply and reply.needs_verdict):
-            return 0.0
-        if reply and (work := reply.work_time()) is not None:
-            times.append(work)
-        elif reply and reply.ended and self.phase == "speaking":
-            times.append(reply.player.ends)
+    def _jobs(self, now: float) -> Iterator[Job]:
+        phase, reply, session = self._phase, self._reply, self.session
         if self._awaits_silence():
-            times.append(self._microphone.arrived + STALL)
-        return max(0.0, min(times) - self._clock()) if times else None
+            stalls = self._microphone.arrived + STALL
+            yield Job(self._stall, stalls, stalls)
+        if isinstance(phase, Judging) and phase.overlap.due:
+            yield Job(partial(self._read, phase), now, now)
+        if reply and reply.pause and reply.needs_verdict:
+            yield Job(partial(self._judge_pause, reply, reply.pause), now, reply.deadline(now))
+        if reply and (work := reply.work_time()) is not None:
+            yield Job(partial(self._generate, reply), work, reply.deadline(now), reply.waits)
+        if isinstance(phase, Speaking) and phase.reply.ended:
+            yield Job(lambda: self._retire(self._clock()), phase.reply.player.ends, now)
+        if phase == Waiting() and not session.listening:
+            yield Job(partial(self._act, StreamingSession.begin_turn), now, now + BACKGROUND)
+        elif phase == Waiting() and (session.greets or session.has_news):
+            start = StreamingSession.greet if session.greets else StreamingSession.respond
+            yield Job(partial(self._close_turn, start=start), now, now + BACKGROUND)
+        if not reply or (isinstance(phase, Speaking) and reply.ended):
+            if (result := session.runner.due()) is not None:
+                yield Job(partial(self._work_ahead, restart=True), now + result, now + BACKGROUND)
+            if self._has_prefill or self._anticipating:
+                yield Job(self._work_ahead, now, now + (BACKGROUND if self._has_prefill else IDLE))
 
-    def deadline(self) -> float:
-        now, reply = self._clock(), self._reply
-        if reply and (not reply.ended or reply.needs_verdict):
-            return min(reply.deadline(now), now if self._must_read() else math.inf)
-        if self._must_read():
-            return now
-        return now + (BACKGROUND if self._has_prefill or self._must_begin() else IDLE)
-
-    @property
-    def waits(self) -> bool:
-        reply = self._reply
-        local = not reply or not reply.waits or reply.needs_verdict or self._must_read()
-        return self.session.engine.remote or not local
-
-    def step(self) -> None:
-        now = self._clock()
-        self._retire(now)
-        reply = self._reply
-        work = reply.work_time() if reply else None
-        if self._awaits_silence() and now >= self._microphone.arrived + STALL:
-            self._stall()
-        elif self._overlap and self._overlap.due:
-            self._read(self._overlap)
-        elif reply and reply.pause and reply.needs_verdict:
-            self._judge_pause(reply, reply.pause)
-        elif reply and work is not None and now >= work:
-            self._generate(reply)
-        elif self._must_begin() and self.session.listening:
-            self._close_turn(start=StreamingSession.greet)
-        elif self._must_begin():
-            self._act(StreamingSession.begin_turn)
-        elif self._can_prefill():
-            try:
-                if self._has_prefill:
-                    self._prefill()
-                    self._anticipating = True
-                else:
-                    self._anticipating = self.session.anticipate()
-            except Exception as error:
-                self._background, self._stale, self._anticipating = None, False, False
-                self._tell(ev.Notice(f"prefilling failed: {logged(error)}"))
+    def _work_ahead(self, restart: bool = False) -> None:
+        """One step of prefilling, which begins by taking in late results, or else of work for idle time."""
+        if restart:
+            self._restart_prefill()
+        try:
+            if self._has_prefill:
+                self._prefill()
+                self._anticipating = True
+            else:
+                self._anticipating = self.session.anticipate()
+        except Exception as error:
+            self._background, self._stale, self._anticipating = None, False, False
+            self._tell(ev.Notice(f"prefilling failed: {logged(error)}"))
 
     # What the user does. None of this runs a large model.
 
     def hear(self, pcm: Any, rate: int, arrived: float) -> None:
-        for _ in self._microphone.push(pcm, rate, arrived, lambda: self.phase != "waiting"):
+        for _ in self._microphone.push(pcm, rate, arrived, lambda: self._phase != Waiting()):
             self._follow()
 
     def played(self, samples: int) -> None:
@@ -120,19 +106,19 @@ class Turns(Answering):
                 self._close_turn()
 
     def start_turn(self) -> None:
-        if self.phase != "hearing":
+        if self._phase != Listening():
             self._open_turn(self._activity.position)
         self._turn.by_button = True
 
     def end_turn(self) -> None:
-        if self._overlap:
-            self._decide(self._overlap, "interruption")
-        if self.phase == "hearing":
+        if isinstance(self._phase, Judging):
+            self._decide(self._phase, "interruption")
+        if self._phase == Listening():
             self._end_speech()
             self._close_turn()
-        elif self._reply and self.phase == "holding":
-            self._reply.pause = None
-            self._advance(self._reply)
+        elif isinstance(self._phase, Holding):
+            self._phase.reply.pause = None
+            self._advance(self._phase.reply)
 
     def interrupt(self) -> None:
         if self._reply and self._reply.released and self._is_pending(self._reply):
@@ -155,7 +141,7 @@ class Turns(Answering):
 
     def undo(self) -> None:
         unanswered = (
-            self._refused or self.phase == "hearing" or (self._reply and self._is_pending(self._reply))
+            self._refused or self._phase == Listening() or (self._reply and self._is_pending(self._reply))
         )
         self._stop_reply()
         if unanswered:
@@ -174,16 +160,16 @@ class Turns(Answering):
             reply.pause.lengthen()
         if self._microphone.faint:
             self._note_faint()
-        if self.phase == "hearing":
+        if self._phase == Listening():
             self._listen()
-        elif self._overlap:
-            self._overlap.lengthen()
-            self._judge_overlap(self._overlap)
+        elif isinstance(self._phase, Judging):
+            self._phase.overlap.lengthen()
+            self._judge_overlap(self._phase)
         elif options.push_to_talk:
             activity.forget()
         elif activity.spoke and activity.start is not None:
             self._onset(activity.start)
-        elif reply and reply.pause and self._doubts(reply.pause):
+        elif reply and reply.pause and self._doubts(reply, reply.pause):
             self._hear_again(reply, reply.pause)
         if reply and reply is self._reply:
             self._advance(reply)
@@ -206,10 +192,14 @@ class Turns(Answering):
         asked = history[-1].text if history else ""
         self._close_turn(Pause(self._microphone, end, self._turn, asked, max(self._pauses, default=0.0)))
 
-    def _doubts(self, pause: Pause) -> bool:
+    def _doubts(self, reply: LiveReply, pause: Pause) -> bool:
         """A remote part is not asked twice, as that may cost money."""
-        quiet = self.phase == "holding" and self._activity.start is None
-        return quiet and not self.session.engine.remote and pause.needs_second_hearing(self.options)
+        quiet = self._phase == Holding(reply) and self._activity.start is None
+        return (
+            quiet
+            and not (reply.paid or self.session.engine.remote)
+            and pause.needs_second_hearing(self.options)
+        )
 
     def _hear_again(self, reply: LiveReply, pause: Pause) -> None:
         pause.hear_again()
@@ -220,9 +210,9 @@ class Turns(Answering):
     def _stall(self) -> None:
         """Answer what has come. The pause is on the audio's own timeline, so a backlog takes that back."""
         self._activity.active = False
-        if self._overlap:
-            self._decide(self._overlap, "interruption")
-        if self.phase == "hearing":
+        if isinstance(self._phase, Judging):
+            self._decide(self._phase, "interruption")
+        if self._phase == Listening():
             self._pause()
         if self._reply and self._reply.pause:
             self._reply.pause.seconds = math.inf
@@ -242,52 +232,51 @@ class Turns(Answering):
         ):
             self._open_turn(start)
         else:
-            self._enter("judging")
-            self._overlap = Overhearing(self._microphone, transcriber(), start)
+            self._phase = Judging(reply, Overhearing(self._microphone, transcriber(), start))
             self._tell(ev.Overlap("undecided", self._microphone.time_of(start)))
 
     def _note_faint(self) -> None:
         """Tell of each stretch of faint talk over a reply once."""
         position = self._activity.position
-        if self.phase == "speaking" and position - self._faint >= CHATTER * self._microphone.rate:
+        if isinstance(self._phase, Speaking) and position - self._faint >= CHATTER * self._microphone.rate:
             self._tell(ev.Overlap("faint", self._microphone.time_of(position)))
         self._faint = position
 
     # A sound over the reply.
 
-    def _read(self, overlap: Overhearing) -> None:
+    def _read(self, phase: Judging) -> None:
         try:
-            overlap.read()
+            phase.overlap.read()
         except Exception as error:
             self._tell(ev.Notice(f"a sound over the reply could not be read: {logged(error)}"))
-            self._decide(overlap, "interruption")
+            self._decide(phase, "interruption")
         else:
-            self._judge_overlap(overlap)
+            self._judge_overlap(phase)
 
-    def _judge_overlap(self, overlap: Overhearing) -> None:
-        reply = self._reply
-        answers = reply and reply.has_played(self._clock()) and reply.text.rstrip().endswith(("?", "？"))
-        if (decision := judge_overlap(replace(overlap.sound, answers=bool(answers)))) != "undecided":
-            self._decide(overlap, decision)
+    def _judge_overlap(self, phase: Judging) -> None:
+        reply = phase.reply
+        answers = reply.has_played(self._clock()) and reply.text.rstrip().endswith(("?", "？"))
+        if (decision := judge_overlap(replace(phase.overlap.sound, answers=answers))) != "undecided":
+            self._decide(phase, decision)
 
-    def _decide(self, overlap: Overhearing, decision: Decision) -> None:
-        self._end_overlap(overlap, decision)
+    def _decide(self, phase: Judging, decision: Decision) -> None:
+        self._end_overlap(phase, decision)
+        start = phase.overlap.start
         if decision == "interruption":
-            led_up = overlap.start - self._backchannel <= LEAD_UP * self._microphone.rate
-            self._open_turn(overlap.start, int(self._backchannel) if led_up else None)
+            led_up = start - self._backchannel <= LEAD_UP * self._microphone.rate
+            self._open_turn(start, int(self._backchannel) if led_up else None)
         else:
-            self._backchannel = overlap.start if decision == "backchannel" else self._backchannel
+            self._backchannel = start if decision == "backchannel" else self._backchannel
             self._activity.forget()
 
-    def _end_overlap(self, overlap: Overhearing, decision: Decision) -> None:
+    def _end_overlap(self, phase: Judging, decision: Decision) -> None:
+        overlap, self._phase = phase.overlap, Speaking(phase.reply)
         at = self._microphone.time_of(overlap.start)
         self._tell(ev.Overlap(decision, at, overlap.sound.words or "", overlap.evidence))
-        self._overlap = None
-        self._enter("speaking")
 
     def _stop_reply(self) -> None:
-        if self._overlap:
-            self._end_overlap(self._overlap, "interruption")
+        if isinstance(self._phase, Judging):
+            self._end_overlap(self._phase, "interruption")
         super()._stop_reply()
 
     # The user's turn.
@@ -308,8 +297,7 @@ class Turns(Answering):
             self._microphone.forget_level()
         if not self.session.listening:
             self._act(StreamingSession.begin_turn)
-        self._enter("hearing")
-        self._refused = 0
+        self._phase, self._refused = Listening(), 0
         self._tell(ev.Speech(True, self._microphone.time_of(start)))
         self._feed(self._microphone.take(since))
 
@@ -326,14 +314,14 @@ class Turns(Answering):
         self._stale = True
 
     def _end_speech(self) -> None:
-        if self.phase == "hearing":
+        if self._phase == Listening():
             self._feed(self._microphone.take(flush=True))
             self._tell(ev.Speech(False, self._clock()))
 
     def _drop_turn(self) -> None:
         """Forget what the user has said and has not had answered. The session announces that."""
-        if self.phase == "hearing":
-            self._enter("waiting")
+        if self._phase == Listening():
+            self._phase = Waiting()
             self._microphone.take(flush=True)
             self._activity.forget()
         if self.session.listening and (self._turn.audio or self.session.audio_seconds):
@@ -343,17 +331,7 @@ class Turns(Answering):
     def _is_manual(self) -> bool:
         return self._turn.by_button and self.options.push_to_talk
 
-    def _must_begin(self) -> bool:
-        return self.phase == "waiting" and (self.session.greets or not self.session.listening)
-
-    def _must_read(self) -> bool:
-        return self._overlap is not None and self._overlap.due
-
-    def _can_prefill(self) -> bool:
-        done = self._reply is None or (self._reply.ended and self.phase == "speaking")
-        return done and (self._has_prefill or self._anticipating)
-
     def _awaits_silence(self) -> bool:
         pause = self._reply and self._reply.tentative and self._reply.pause
-        waiting = bool(pause and pause.seconds < math.inf) or self.phase == "judging"
-        return waiting or (self.phase == "hearing" and not self._is_manual())
+        waiting = bool(pause and pause.seconds < math.inf) or isinstance(self._phase, Judging)
+        return waiting or (self._phase == Listening() and not self._is_manual())

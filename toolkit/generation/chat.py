@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from toolkit.errors import InputError, require
-from toolkit.events import Event, Forgotten
-from toolkit.generation.message import MAX_TEXT, Call, Message, check_text, parse_messages
+from toolkit.generation.message import MAX_TEXT as MAX_TEXT
+from toolkit.generation.message import Call as Call
+from toolkit.generation.message import Message as Message
+from toolkit.generation.message import check_text as check_text
+from toolkit.generation.message import parse_messages
 from toolkit.generation.sampling import Sampling
 from toolkit.generation.tools import Tool
 from toolkit.options import option
 from toolkit.streams.decoder import Chunking
-
-__all__ = ["MAX_TEXT", "Call", "Chat", "Message", "Settings", "after_eviction", "check_text", "make_room"]
-
-USUAL_TURN = 64  # cache positions kept free for the user's next turn
 
 
 @dataclass(frozen=True)
@@ -135,50 +133,3 @@ class Chat:
         """With a `max_context` of no more than a model's own limit, if it has one."""
         limit = min(self.settings.max_context, positions or self.settings.max_context)
         return replace(self, settings=replace(self.settings, max_context=limit))
-
-
-def make_room(chat: Chat, size: Callable[[Chat], int], answering: bool) -> Generator[Event, None, Chat]:
-    """Drop the oldest exchanges if the context is nearly full, and return what is left of `chat`.
-
-    `size` counts the positions that a chat needs, with the user's new turn if `answering`. All that
-    stays must be computed again, so half the context is freed at once, between turns if possible.
-    """
-    limit, reply = chat.settings.max_context, chat.settings.max_new_tokens
-    spare = min(reply, limit // 4) if answering else min(reply + USUAL_TURN, limit // 2)
-    if size(chat) + spare <= limit:
-        return chat
-    cuts = _cuts(chat)
-    if answering:
-        alone = size(chat.without(cuts[-1]))
-        require(
-            alone < limit,
-            f"this turn needs {alone:,} tokens with the system prompt; max_context is {limit:,}",
-        )
-    last, chosen = len(cuts) - 1, _frees_half(chat, size, cuts)
-    if last and chosen == last and size(chat.without(cuts[last - 1])) + spare * answering <= limit:
-        chosen -= 1  # the last exchange stays if it can
-    if cuts[chosen]:
-        yield Forgotten(cuts[chosen], "the context is full")
-    return chat.without(cuts[chosen])
-
-
-def after_eviction(chat: Chat, size: Callable[[Chat], int]) -> Chat | None:
-    """What `make_room` will leave of `chat` when later turns have filled the context, once that is known."""
-    if size(chat) <= chat.settings.max_context // 2:
-        return None
-    cuts = _cuts(chat)
-    return chat.without(cuts[n]) if (n := _frees_half(chat, size, cuts)) < len(cuts) - 1 else None
-
-
-def _cuts(chat: Chat) -> list[int]:
-    """How many messages may be dropped. An exchange stays if the reply goes on from its tool call."""
-    cuts = [start - chat.pinned for start in chat.exchanges()]
-    goes_on = cuts and (chat.history[-1].calls or chat.history[-1].role == "tool")
-    return cuts if goes_on else [*cuts, len(chat.history) - chat.pinned]
-
-
-def _frees_half(chat: Chat, size: Callable[[Chat], int], cuts: list[int]) -> int:
-    """The first cut that drops half a context and leaves no more than that, or else the last."""
-    half = chat.settings.max_context // 2
-    most = min(half, size(chat) - half)
-    return bisect_left(range(len(cuts) - 1), True, key=lambda n: size(chat.without(cuts[n])) <= most)

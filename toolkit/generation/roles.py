@@ -8,10 +8,11 @@ from typing import Any
 
 from toolkit import languages
 from toolkit.generation.chat import Chat
-from toolkit.generation.message import Message
+from toolkit.generation.message import Call, Message
 
 Entry = dict[str, Any]  # `role` and `content`, and `tool_calls` or `tool_call_id` as OpenAI has them
 NO_RESULT = "There is no result yet."
+UNTOLD = "The user has not been told what the tool returned. Tell them in your reply."
 NO_WORDS = "(The user is listening.)"  # for templates that need the user to speak first and last
 
 
@@ -25,6 +26,8 @@ def entries(chat: Chat, words: str | None, tools: bool) -> list[Entry]:
         given.append(language.instruction)
     listed = _entry("system", "\n\n".join(filter(None, given)))
     listed += _history(chat.history[chat.pinned :], tools)
+    if words and chat.history and chat.history[-1].role == "tool" and chat.history[-1].turn:
+        listed += _entry("system", UNTOLD)
     if words is not None:
         listed += _entry("system" if words else "user", chat.instructions) + _entry("user", words)
     return listed
@@ -69,33 +72,40 @@ def escaped(value: Any, escape: Callable[[str], str]) -> Any:
 
 
 def _history(messages: tuple[Message, ...], tools: bool) -> list[Entry]:
-    """Each call is followed at once by its result, as servers demand, however late that came."""
-    listed: list[Entry] = []
-    awaited: dict[str, tuple[Entry, str]] = {}  # by call: the entry for its result, and how that begins
+    """Servers demand a result right after each call, and models answer what comes last.
+
+    So a call whose result came after later turns is shown where that came.
+    """
+    rounds: list[tuple[Message, dict[Call, str]]] = []  # each message, and its calls with their results
     for message in messages:
-        if message.role == "tool" and message.call_id in awaited:
-            result, opening = awaited.pop(message.call_id)
-            result["content"] = opening + message.text
-        elif message.role == "tool":
-            listed += _entry("system", f"A tool returned: {message.text}")
-        elif message.calls and tools:
-            calls = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments},
-                }
-                for call in message.calls
-            ]
-            listed.append({"role": "assistant", "content": message.text, "tool_calls": calls})
-        elif message.text or not message.calls:
-            listed.append({"role": message.role, "content": message.text})
-        for call in message.calls:
-            opening = "" if tools else f"The tool {call.name} was given {call.arguments} and returned: "
-            role = {"role": "tool", "tool_call_id": call.id} if tools else {"role": "system"}
-            listed.append(role | {"content": opening + NO_RESULT})
-            awaited[call.id] = listed[-1], opening
-    return listed
+        if message.role != "tool":
+            rounds.append((message, dict.fromkeys(message.calls, NO_RESULT)))
+            continue
+        made = [(results, call) for _, results in rounds for call in results if call.id == message.call_id]
+        if not made:
+            rounds.append((Message("system", f"A tool returned: {message.text}"), {}))
+            continue
+        results, call = made[-1]
+        if results is not rounds[-1][1]:
+            del results[call]
+            rounds.append((Message("assistant", "", calls=(call,)), {}))
+        rounds[-1][1][call] = message.text
+    return [entry for message, results in rounds for entry in _entries_of(message, results, tools)]
+
+
+def _entries_of(message: Message, results: dict[Call, str], tools: bool) -> list[Entry]:
+    """A message with its calls, and then each call's result."""
+    if not message.calls:
+        return [{"role": message.role, "content": message.text}]
+    if not (tools and results):
+        told = (f"The tool {c.name} was given {c.arguments} and returned: {r}" for c, r in results.items())
+        return _entry("assistant", message.text) + [{"role": "system", "content": words} for words in told]
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in results
+    ]
+    answers = [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in results.items()]
+    return [{"role": "assistant", "content": message.text, "tool_calls": calls}, *answers]
 
 
 def _entry(role: str, content: str) -> list[Entry]:

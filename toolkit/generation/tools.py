@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +33,18 @@ class Tool:
             remedy = "a tool needs type hints, and a docstring that describes each argument under 'Args:'"
             raise InputError(f"{error} ({remedy})") from error
         return cls(schema["name"], schema["description"], schema["parameters"], function)
+
+    def call(self, arguments: Mapping[str, Any]) -> Any:
+        """Call the function with its arguments converted to their type hints, or raise pydantic's error."""
+        from pydantic import ConfigDict, TypeAdapter, with_config
+        from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
+
+        assert self.function is not None, "the client runs this tool"
+        named = inspect.signature(self.function, eval_str=True).parameters.values()
+        hints = {p.name: p.annotation for p in named if p.annotation is not p.empty}
+        config = ConfigDict(extra="allow", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+        kind = with_config(config)(TypedDict("Arguments", hints, total=False))  # type: ignore[operator]
+        return self.function(**TypeAdapter(kind).validate_python(arguments))
 
     def schema(self) -> dict[str, Any]:
         """As chat templates and chat endpoints take it."""

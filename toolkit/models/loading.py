@@ -83,7 +83,8 @@ def _cascade(options: EngineOptions) -> Engine:
     ears = recognisers.load(asr, options)
     return Engine(
         lambda: Cascade(ears.turns(), model.responder()),
-        waits=bool(options.llm_url),
+        waits=model.waits,
+        endpoint=model.waits,
         info={**ears.info, **model.info},
         transcriber=ears.transcriber,
     )

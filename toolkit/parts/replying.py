@@ -20,7 +20,8 @@ from typing import Any
 from toolkit.engine import Replier
 from toolkit.errors import ModelError, ToolkitError, require
 from toolkit.events import End, Event, Notice, Step, Text, Token, ToolCall
-from toolkit.generation.chat import Chat, make_room
+from toolkit.generation.chat import Chat
+from toolkit.generation.eviction import make_room
 from toolkit.generation.roles import Entry, entries
 from toolkit.generation.sampling import Sampling
 
@@ -40,6 +41,7 @@ class Replying:
     def __init__(self, replier: Replier, info: Mapping[str, str]) -> None:
         self.replier, self.info, self.name = replier, info, f"the chat model {info['llm']}"
         require(callable(getattr(replier, "reply", None)), f"{self.name} has no method reply(messages)")
+        self.waits = bool(getattr(replier, "waits", False))
         self.takes = {"tools", "settings"} & set(inspect.signature(replier.reply).parameters)
 
     def responder(self) -> PlainResponder:
@@ -73,7 +75,7 @@ class PlainResponder:
         self._count = self.length = 0
 
     def _stream(self, chat: Chat, words: str) -> Generator[Event, None, End]:
-        said, end = "", End("finished")
+        end, room, last = End("finished"), chat.settings.max_new_tokens, ""  # `last` is a word that may go on
         with closing(self._output(chat, words)) as items:
             for item in items:
                 if isinstance(item, Counted):
@@ -81,12 +83,13 @@ class PlainResponder:
                 elif isinstance(item, End):
                     end = item
                 elif isinstance(item, str):
-                    surplus = list(WORD.finditer(said + item))[chat.settings.max_new_tokens :]
-                    if text := item[: surplus[0].start() - len(said)] if surplus else item:
-                        said += text
+                    found = list(WORD.finditer(last + item))
+                    if text := item[: found[room].start() - len(last)] if len(found) > room else item:
                         yield from (self._token(), Text(text))
-                    if surplus:
+                    if len(found) > room:
                         return End("limit", "max_new_tokens")
+                    last = "" if item[-1].isspace() else found[-1][0]
+                    room -= len(found) - bool(last)
                 else:
                     yield self._token() if isinstance(item, Token) else item
         yield Step("chat model")  # the step that follows a wait must not go on to the voice's work
@@ -96,14 +99,16 @@ class PlainResponder:
         """What the replier gives, made plain. Closing this closes the replier's own generator."""
         replier, name, given = self._model.replier, self._model.name, None
         extras = {"tools": [tool.schema() for tool in chat.tools], "settings": chat.settings}
-        waiting = [Step("chat model", waits=True)] if getattr(replier, "waits", False) else []
+        waiting = [Step("chat model", waits=True)] if self._model.waits else []
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         try:
             yield from waiting
             given = replier.reply(
                 self._messages(chat, words), **{key: extras[key] for key in self._model.takes}
             )
-            for item in _deltas(given, name):
+            for index, item in enumerate(_deltas(given, name)):
+                if waiting and not index:
+                    yield Step("request")
                 yield _checked(decoder.decode(item) if isinstance(item, bytes) else item, name)
                 yield from waiting
         except ToolkitError:

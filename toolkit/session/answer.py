@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from toolkit.engine import Dialogue
@@ -10,33 +10,46 @@ from toolkit.events import End, Event, Forgotten, Notice, Text, ToolCall, ToolRe
 from toolkit.generation.chat import Chat
 from toolkit.generation.message import Message, new_id
 from toolkit.generation.reasoning import ReasoningFilter
-from toolkit.session.calling import run_tool
+from toolkit.session.calling import ToolRunner, as_message
 from toolkit.session.turn import Saying, Turn
 
 MAX_ROUNDS = 8  # of tool calls in one reply
-INTERRUPTED = "The user interrupted before the result came. The tool may still have done its work."
 
 
-def answer(dialogue: Dialogue, chat: Chat, turn: Turn, text: str | None) -> Iterator[Event]:
-    """A tool runs only when its `ToolCall` has been taken and the next event is asked for."""
+def answer(
+    dialogue: Dialogue, chat: Chat, turn: Turn, text: str | None, runner: ToolRunner
+) -> Iterator[Event]:
+    """Tools run only when the round's last `ToolCall` has been taken and the next event is asked for."""
     events, clients = dialogue.reply(chat, text), {tool.name for tool in chat.tools if not tool.function}
+    joined = False  # a call has come since the last text, which ended without a space
     for _ in range(MAX_ROUNDS):
         calls: list[ToolCall] = []
         end = End("finished")
         for event in _without_reasoning(events):
             if isinstance(event, ToolCall):
                 calls.append(event)
+                joined = joined or bool(turn.saying.text[-1:].strip())
             elif isinstance(event, End):
                 end = event
+            elif isinstance(event, Text) and joined:
+                joined = False
+                yield Text(f" {event.text.lstrip(' ')}")
             else:
                 chat = chat.without(event.messages) if isinstance(event, Forgotten) else chat
                 yield event
         if end.reason != "finished" or not calls:
             yield from _ending(end, turn.saying)
             return
-        for call in calls:
-            yield from _call(_with_own_id(call, chat, turn), chat, turn, call.name in clients)
-        if any(call.name in clients for call in calls):
+        for index, call in enumerate(calls):
+            calls[index] = _with_own_id(call, chat, turn)
+            yield calls[index]
+        ours = [call for call in calls if call.name not in clients]
+        turn.acted = turn.acted or bool(ours)
+        for event in runner.run(ours, chat) if ours else ():
+            if isinstance(event, ToolResult):
+                turn.saying.results.append(as_message(event, turn.number))
+            yield event
+        if ours != calls:
             yield End("finished", "tool call")
             return
         turn.sayings.append(Saying())
@@ -44,12 +57,6 @@ def answer(dialogue: Dialogue, chat: Chat, turn: Turn, text: str | None) -> Iter
         events = (e for e in dialogue.reply(_going_on(chat, turn), None) if not isinstance(e, Transcript))
     yield Notice(f"the reply was ended after {MAX_ROUNDS} rounds of tool calls")
     yield End("limit", "tool calls")
-
-
-def abandon_tool(turn: Turn) -> list[ToolResult]:
-    """Stop waiting for a tool that is at work, if one is."""
-    call = turn.running
-    return [_noted(ToolResult(call.id, call.name, INTERRUPTED, failed=True), turn)] if call else []
 
 
 def _without_reasoning(events: Iterable[Event]) -> Iterator[Event]:
@@ -75,20 +82,6 @@ def _with_own_id(call: ToolCall, chat: Chat, turn: Turn) -> ToolCall:
     """Local models give no id, and some servers give the same one each time."""
     taken = {"", *(known.id for message in (*chat.history, *turn.messages()) for known in message.calls)}
     return replace(call, call_id=new_id()) if call.call_id in taken else call
-
-
-def _call(call: ToolCall, chat: Chat, turn: Turn, clients: bool) -> Generator[Event, None, None]:
-    yield call
-    if not clients:
-        turn.running = turn.saying.calls[-1]
-        yield _noted((yield from run_tool(call, chat)), turn)
-
-
-def _noted(result: ToolResult, turn: Turn) -> ToolResult:
-    text = f"Error: {result.output}" if result.failed else result.output
-    turn.saying.results.append(Message("tool", text, call_id=result.call_id, turn=turn.number))
-    turn.running = None
-    return result
 
 
 def _going_on(chat: Chat, turn: Turn) -> Chat:

@@ -52,8 +52,10 @@ class ReplySpeech:
             case Token():
                 saying.tokens += 1
             case Text():
-                saying.text += event.text
-                audio = self._speak(bridge, event.text, turn, chat) if bridge else ()
+                opens = len(turn.sayings) > 1 and not saying.text  # its space only parts it from the last
+                text = event.text.lstrip(" ") if opens else event.text
+                saying.text += text
+                audio = self._speak(bridge, text, turn, chat) if bridge else ()
             case Frames():
                 audio = self._decode(event, saying, chat)
             case Interrupt():  # a remote model heard the user cut in

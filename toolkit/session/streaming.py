@@ -18,7 +18,9 @@ from toolkit.generation.chat import Chat, Settings
 from toolkit.generation.message import Message, check_text, parse_messages
 from toolkit.generation.snapshot import Snapshot
 from toolkit.generation.tools import Tool, Tools, as_tools
-from toolkit.session.answer import abandon_tool, answer
+from toolkit.redaction import redact
+from toolkit.session.answer import answer
+from toolkit.session.calling import ToolRunner, as_message
 from toolkit.session.record import Record
 from toolkit.session.speech import ReplySpeech
 from toolkit.session.turn import Turn
@@ -54,7 +56,10 @@ class StreamingSession:
         self.dialogue = engine.dialogue()
         self.observers: list[Callable[[Event], None]] = []  # each is called with every event
         self.turn = max((message.turn for message in given), default=0)
+        self.runner = ToolRunner()
         self._record = Record(chat)
+        self._news = ""  # the id of a tool's late result, which the assistant has still to speak of
+        self._evicting = False  # messages were evicted, and the cache has not followed yet
         self._speech = ReplySpeech(engine)
         self._current = Turn(0)
         self._answered: Turn | None = None  # the last turn of the history, while it can still be cut
@@ -85,6 +90,11 @@ class StreamingSession:
     def greets(self) -> bool:
         """Whether the settings have a greeting that is still to be given."""
         return bool(self.settings.greeting or self.settings.greeting_instructions) and not self._begun
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the history ends with a tool's late result, of which `respond` would tell the user."""
+        return bool(self.history) and self.history[-1].id == self._news
 
     @property
     def listening(self) -> bool:
@@ -133,6 +143,7 @@ class StreamingSession:
 
     def prefill(self) -> Iterator[Event]:
         """Bring the cache up to date, a small step for each event. Stop pulling at any point."""
+        yield from self._take_late_results()
         for event in self._run(self.dialogue.prefill(self._chat)):
             if isinstance(event, ev.End):  # a duplex model has ended a reply, and listens on
                 self._commit(self.history)
@@ -311,6 +322,7 @@ class StreamingSession:
         snapshot = snapshot.at_rate(self.engine.rate)
         self._record = Record(replace(snapshot.chat, tools=self.tools))
         self._current, self._answered, self._begun = Turn(0), None, bool(self.history)
+        self._drop_lost_calls()
         self.turn = max([self.turn, *(message.turn for message in self.history)])
         if snapshot.chat.listening:
             self.turn += not self.turn or any(message.turn == self.turn for message in self.history)
@@ -323,6 +335,7 @@ class StreamingSession:
         for turn in self._record.undo():
             self.emit(ev.Undone(turn))
         self._current, self._answered = Turn(0), None
+        self._drop_lost_calls()
         self._record.listen(False)
         return [*self._settle(), self.emit(ev.Checkpoint("restore", self.length))]
 
@@ -366,7 +379,9 @@ class StreamingSession:
         if not self.listening:
             self.begin_turn()
         self._flush_audio()
+        self._take_late_results()
         chat = adapt(replace(self._chat, instructions=instructions))
+        self._news = "" if chat.unprompted else self._news
         self._current.unprompted, self._current.max_tokens = chat.unprompted, chat.settings.max_new_tokens
         return self._open_reply(self._answer(chat, text))
 
@@ -374,7 +389,19 @@ class StreamingSession:
         if chat.tools and chat.tools != self._unused and not getattr(self.dialogue, "takes_tools", False):
             self._unused, names = chat.tools, ", ".join(tool.name for tool in chat.tools)
             yield ev.Notice(f"this model cannot call tools, so it answers without {names:.200}")
-        yield from answer(self.dialogue, chat, self._current, text)
+        yield from answer(self.dialogue, chat, self._current, text, self.runner)
+
+    def _take_late_results(self) -> list[Event]:
+        results = self.runner.late_results()
+        for result in results:
+            self._record.put(
+                (*self.history, as_message(result, self.history[-1].turn if self.history else 0))
+            )
+            self._news = self.history[-1].id
+        return [self.emit(result) for result in results]
+
+    def _drop_lost_calls(self) -> None:
+        self.runner.keep({call.id for message in self.history for call in message.calls})
 
     def _open_reply(self, events: Iterable[Event]) -> Reply:
         reply, self._begun = self._generate(events), True
@@ -397,10 +424,8 @@ class StreamingSession:
             failed = isinstance(error, Exception)
             if failed and self._current.sayings[0].empty:
                 self._current.user = None  # it leaves no trace in the history; `resume_turn` can try it again
-            for result in abandon_tool(self._current):
-                self.emit(result)
             self._commit(before)
-            self.emit(ev.End("invalid", str(error)) if failed else ev.End("cancelled"))
+            self.emit(ev.End("invalid", redact(str(error))) if failed else ev.End("cancelled"))
             try:
                 self._settle()
             except Exception:
@@ -417,7 +442,10 @@ class StreamingSession:
         for event in ev.timed(routed, self.clock, lambda: self.turn):
             if isinstance(event, ev.Forgotten):
                 self._record.evict(event.messages, self.turn)
-                self._answered = self._answered if self.history else None
+                self._answered, self._evicting = self._answered if self.history else None, True
+            elif isinstance(event, ev.CacheChange) and self._evicting:
+                self._evicting = False
+                event = replace(event, action="evict") if event.action == "rewind" else event
             elif (
                 isinstance(event, ev.Transcript)
                 and event.language
@@ -459,6 +487,7 @@ class StreamingSession:
 
     def _start_afresh(self, reason: str) -> list[Event]:
         self._begun = False
+        self.runner.keep(())
         self._record.chat = replace(self._chat, language="")
         return self._forget(len(self.history), reason)
 

@@ -62,7 +62,7 @@ class Turn:
     unprompted: bool = False  # the reply needs no user's message
     max_tokens: int = 0  # of the reply, once it is asked for
     sayings: list[Saying] = field(default_factory=lambda: [Saying()])
-    running: Call | None = None  # the call whose tool is at work
+    acted: bool = False  # a tool has run, which cannot be taken back
     played: int | None = None  # where the reply was interrupted
     acknowledged: int | None = None  # how far the player is known to be
 
@@ -74,11 +74,6 @@ class Turn:
     def samples(self) -> int:
         """Of reply audio made."""
         return sum(saying.samples for saying in self.sayings)
-
-    @property
-    def acted(self) -> bool:
-        """Whether a tool has run, which cannot be taken back."""
-        return bool(self.running or self.sayings[0].results)
 
     def stop_at(self, played: int | None) -> int:
         """Cut the reply. A second cut cannot bring back what the first removed."""

@@ -25,6 +25,9 @@ class TurnTaking:
         True, "Judge the end of a turn; else wait halfway between the two.", socket=True
     )
     speculate: bool = option(True, "Prepare the reply from the first moment of silence.", socket=True)
+    speculate_from: float = option(
+        0.8, "The verdict from which a chat endpoint, which may cost money, is asked early.", range=(0.0, 1.0)
+    )
     barge_in: bool = option(True, "Let speech stop a reply.", socket=True)
     push_to_talk: bool = option(False, "Only the talk button marks turns.", socket=True, flag=False)
     pre_roll: float = option(0.5, "Seconds of audio kept from before speech was detected.")
@@ -42,6 +45,9 @@ class TurnTaking:
             0 <= self.min_patience <= self.max_patience <= MAX_PATIENCE,
             f"patience needs 0 <= min_patience <= max_patience <= {MAX_PATIENCE} s, "
             f"not {self.min_patience} and {self.max_patience}",
+        )
+        require(
+            0 <= self.speculate_from <= 1, f"speculate_from must be from 0 to 1, not {self.speculate_from}"
         )
         require(0 <= self.pre_roll <= 2, f"pre_roll must be from 0 to 2 s, not {self.pre_roll}")
         require(self.overlap in ("judge", "stop"), f"overlap is judge or stop, not {self.overlap!r}")

@@ -8,9 +8,10 @@ from typing import Any
 
 from toolkit.engine import Detector
 from toolkit.events import End, Event, Samples, Transcript
-from toolkit.generation.chat import Chat, Message, Settings, make_room
+from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.generation.context import Cache, Context
 from toolkit.generation.decode import decode_reply
+from toolkit.generation.eviction import make_room
 from toolkit.generation.sampling import Logits
 from toolkit.models.audio_chat.gate import SpeechGate
 from toolkit.models.audio_chat.recording import Encoder, Recording, Slot
@@ -66,7 +67,7 @@ class AudioDialogue:
         layout = self._opening(kept).extended(heard)
         limit = chat.settings.max_context  # a turn that outgrows it is refused when it ends
         layout = Layout(layout.slots[:limit], layout.kinds[:limit])
-        yield from self._sync(layout, [self._turn_start(kept)], evicted=kept is not chat)
+        yield from self._sync(layout, [self._turn_start(kept)])
 
     def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
         recording = self._listen()
@@ -80,7 +81,7 @@ class AudioDialogue:
         kept = yield from self._make_room(chat, lambda c: len(self._layout(c, user)), True)
         resumed = len(self._opening(kept)) + len(recording.slots(final=False))  # where a retraction returns
         layout = self._layout(kept, user)
-        yield from self._sync(layout, [self._turn_start(kept), resumed], evicted=kept is not chat)
+        yield from self._sync(layout, [self._turn_start(kept), resumed])
         yield from self._answer(kept)
 
     def close(self) -> None:
@@ -110,14 +111,13 @@ class AudioDialogue:
     def _make_room(
         self, chat: Chat, size: Callable[[Chat], int], answering: bool
     ) -> Generator[Event, None, Chat]:
-        """`chat` itself if nothing had to go."""
         room = self._adapted(chat.settings).max_new_tokens
         roomy = replace(chat, settings=replace(chat.settings, max_new_tokens=room))
         kept = yield from make_room(roomy, size, answering)
         if not answering:
             wanted = {id(message.audio) for message in kept.history}
             self._known = {key: known for key, known in self._known.items() if key in wanted}
-        return chat if len(kept.history) == len(chat.history) else replace(chat, history=kept.history)
+        return chat if kept.history == chat.history else replace(chat, history=kept.history)
 
     def _opening(self, chat: Chat) -> Layout:
         """All that comes before the audio of the open turn."""
@@ -153,14 +153,12 @@ class AudioDialogue:
             self._known[id(audio)] = audio, recording.slots(final=True)
         return self._known[id(audio)][1]
 
-    def _sync(self, layout: Layout, marks: Sequence[int], evicted: bool) -> Iterator[Event]:
+    def _sync(self, layout: Layout, marks: Sequence[int]) -> Iterator[Event]:
         """Come to hold `layout`, and leave `marks` on the way for a cache that cannot be cropped."""
         context = self.context
         for stop in (*marks, len(layout)):
             if stop == len(layout) or context.shared(layout.slots) < stop:
-                yield from context.sync(
-                    layout.slots[:stop], layout.kinds[:stop], "evict" if evicted else "rewind"
-                )
+                yield from context.sync(layout.slots[:stop], layout.kinds[:stop])
             if stop in marks and len(context) == stop:
                 context.mark()
 

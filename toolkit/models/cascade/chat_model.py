@@ -5,17 +5,17 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import transformers
 
 from toolkit.errors import ModelError
 from toolkit.events import Event, Step
-from toolkit.generation.chat import Chat, after_eviction, make_room
+from toolkit.generation.chat import Chat
 from toolkit.generation.context import STEP_TOKENS, Cache, Context
 from toolkit.generation.decode import decode_reply
+from toolkit.generation.eviction import after_eviction, make_room
 from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.models.cascade.drafts import IDLE_TOKENS, draft_reply, recurring
 from toolkit.models.cascade.endings import Endings
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class ChatModel:
+    waits = False
+
     def __init__(self, name: str, options: EngineOptions) -> None:
         folder = fetch(name)
         config = read_json(folder / "config.json")
@@ -57,6 +59,7 @@ class LocalResponder:
         self.context = Context(self.model.cache())
         self._successor: Context[int] | None = None  # what the next eviction will leave
         self._held: tuple[Chat, str] | None = None  # what the cache is known to be up to date with
+        self._shown: Chat | None = None  # and what the model is shown of that chat
         self._idle_work: Iterator[Event] | None = None
         self._drafted: list[int] = []  # how the reply to the user's words so far would begin
 
@@ -78,14 +81,14 @@ class LocalResponder:
             answering=False,
         )
         limit = kept.settings.max_context
-        yield from self.context.sync(prompt.ids[:limit], prompt.kinds[:limit], _cause(chat, kept))
+        yield from self.context.sync(prompt.ids[:limit], prompt.kinds[:limit])
         self.context.mark()
-        self._held = replace(chat, history=kept.history), words
+        self._held, self._shown = (chat.without(len(chat.history) - len(kept.history)), words), kept
         self._drafted = self._drafted if words else []
 
     def anticipate(self, heard: str) -> Event | None:
-        if self._held and not self._idle_work:
-            chat, words = self._held[0].within(self.model.positions), self._held[1]
+        if self._held and self._shown and not self._idle_work:
+            chat, words = self._shown, self._held[1]
             self._idle_work = self._draft(chat, heard or words) if words else self._build_successor(chat)
         return next(self._idle_work or iter(()), None)
 
@@ -95,7 +98,7 @@ class LocalResponder:
         # One pass from the user's last word gives the verdict and the first token, and checks the draft.
         last = endings.last_word(prompt) if words else len(prompt.ids) - 1
         first = min(last, max(self.context.shared(prompt.ids), last - STEP_TOKENS))
-        yield from self.context.sync(prompt.ids[:first], prompt.kinds[:first], _cause(chat, kept))
+        yield from self.context.sync(prompt.ids[:first], prompt.kinds[:first])
         draft = self._drafted[: kept.settings.max_context - len(prompt.ids)]
         ids, kinds = prompt.ids[first:] + draft, prompt.kinds[first:] + ["assistant"] * len(draft)
         logits = self.context.append(ids, kinds, keep=len(self.context) + len(ids) - last)
@@ -137,10 +140,6 @@ class LocalResponder:
             self.context, self._successor = new, None
             yield new.change("evict", max(0, len(old) - len(new)))
         return kept, prompt
-
-
-def _cause(chat: Chat, kept: Chat) -> Literal["rewind", "evict"]:
-    return "evict" if len(kept.history) < len(chat.history) else "rewind"
 
 
 def _backend(name: str, folder: Path, options: EngineOptions) -> tuple[str, Callable[[], Cache[int]]]:
