@@ -14,14 +14,13 @@ from toolkit.parts.replying import Replying
 
 
 def load(given: Any, options: EngineOptions) -> Any:
-    """A local chat model, which keeps a KV cache, or any other replier on its adapter."""
+    """A local chat model, which keeps a KV cache, a chat endpoint, or any other replier on its adapter."""
     if options.llm_url:
         from toolkit.models.remote.chat_endpoint import ChatEndpoint
 
         require(given is None or isinstance(given, str), "with llm_url, llm is a model's name on that server")
-        options.part("llm", NoOptions)
-        endpoint = ChatEndpoint(options.llm_url, given)
-        return Replying(endpoint, endpoint.info)
+        fields = resolve("llm", dict, options, _local)  # the part options, as any factory would get them
+        return ChatEndpoint(options.llm_url, given, fields)
     part = resolve("llm", given, options, _local)
     return part if hasattr(part, "responder") else Replying(part, describe("llm", given, part))
 

@@ -1,164 +1,120 @@
-"""Any OpenAI-compatible chat endpoint as a `Replier`."""
+"""Any OpenAI-compatible chat endpoint as a cascade's chat model."""
 
 from __future__ import annotations
 
 import json
 import os
-import re
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import httpx
+import httpx2
 
-from toolkit.errors import ModelError, require
-from toolkit.events import Event, Notice, Step
-from toolkit.generation.chat import Settings
-from toolkit.generation.roles import Entry
+from toolkit.errors import InputError, ModelError, require
 from toolkit.models.remote.address import address, public, scrub
-from toolkit.models.remote.chat_request import Concessions, options_of
-from toolkit.models.remote.chat_stream import Completion
-from toolkit.models.remote.event_stream import EventStream, Refused
-from toolkit.parts.replying import Counted
+from toolkit.models.remote.chat_replier import EndpointReplier
+from toolkit.models.remote.chat_request import Concessions, fields_of
+from toolkit.models.remote.chat_stream import Reasoning
+from toolkit.models.remote.event_stream import HttpClient, Refused
+from toolkit.parts.replying import PlainResponder, Replying
 
 KEY = "TOOLKIT_LLM_KEY"
-TIMEOUT = httpx.Timeout(120, connect=10)  # seconds; a server may load its model on the first request
-WAIT = 0.05  # seconds that one step waits for the server
-WAITING = Step("chat server", waits=True)
-BACKOFF = (0.25, 0.5, 1.0)  # seconds before each retry, unless the server names its own
-MAX_DELAY = 10.0  # seconds of them in all; a listener waits no longer
-TEMPLATE = re.compile(rb"jinja|template|\broles?\b|unsupported", re.IGNORECASE)
+EXACT = ("llamacpp", "vllm")  # servers that list all that they serve; the first answers to any name
 
 
 class ChatEndpoint:
-    """A model on a server. `name` may be left out for the first that the server lists."""
+    """A model on a server, and what all conversations have learnt of it.
 
-    def __init__(self, url: str, name: str | None = None) -> None:
-        base = httpx.URL(address(url, ("http", "https"), "/v1"))
+    `name` may be left out if the server lists only one. `fields` are added to each request.
+    """
+
+    def __init__(self, url: str, name: str | None = None, fields: Mapping[str, Any] | None = None) -> None:
+        base = httpx2.URL(address(url, ("http", "https"), "/v1"))
         self._base = base.copy_with(path=base.path.removesuffix("/chat/completions"))
-        self._key, self._tls = os.environ.get(KEY, "").strip(), httpx.create_ssl_context()
+        self._key, self.fields = os.environ.get(KEY, "").strip(), fields_of(fields or {})
         require(self._key.isascii() and self._key.isprintable(), f"{KEY} holds characters that no key has")
+        self._http = HttpClient({"Authorization": f"Bearer {self._key}"} if self._key else {})
         self.where = public(str(self._base))
-        with self._explained():
-            self.name, self.positions = self._choose(name)
+        with self.explained():
+            self.name, model = self._choose(name)
+            positions = model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx")
+            self.positions = int(positions or model.get("context_length") or 0) or None
         self.info = {"llm": self.name, "llm_url": self.where, "llm_backend": "remote"}
-        self._conceded = Concessions()  # those with which the server last answered
+        self.conceded = Concessions()  # those with which the server last answered
+        self.reasoning = Reasoning.guess(f"{self.name} {model.get('root')}", " ".join(fields or ()))
 
-    def reply(
-        self,
-        messages: list[Entry],
-        tools: list[dict[str, Any]] | None = None,
-        settings: Settings | None = None,
-    ) -> Iterator[Any]:
-        """Until the model has written something, a busy or fussy server is asked again."""
-        options, conceded, delays = (
-            options_of(settings or Settings(), tools or []),
-            self._conceded,
-            list[float](),
+    def responder(self) -> PlainResponder:
+        return Replying(EndpointReplier(self), self.info).responder()
+
+    def complete(self, body: Mapping[str, Any], wait: float) -> Generator[str, None, None]:
+        """As `HttpClient.events`."""
+        return self._http.events(
+            self._url("chat/completions"), {"model": self.name, "stream": True, **body}, wait
         )
-        with self._explained():
-            while True:
-                completion = Completion()
-                try:
-                    yield from self._complete(conceded.body(messages, options), completion)
-                    break
-                except Refused as error:
-                    if completion.begun:
-                        raise
-                    # llama.cpp answers 500 to messages that its template refuses.
-                    fussy = error.status in (400, 422) or (
-                        error.status == 500 and TEMPLATE.search(error.body)
-                    )
-                    if fussy and (
-                        further := conceded.after(error.body.decode(errors="replace"), messages, options)
-                    ):
-                        conceded = further
-                    else:
-                        delays.append(_delay(error, delays))
-                        yield from _pause(delays[-1])
-        lost, self._conceded = conceded.lost(self._conceded), conceded
-        if lost:
-            yield Notice(f"the chat server at {self.where} refuses {', '.join(lost)}, so it answers without")
-        yield from completion.ending()
-
-    def _complete(self, request: dict[str, Any], completion: Completion) -> Iterator[str | Event | Counted]:
-        body = {"model": self.name, "stream": True, **request}
-        with closing(EventStream(self._client, self._url("chat/completions"), body)) as stream:
-            for data in stream.data(WAIT):
-                if data == b"[DONE]":
-                    return
-                yield from completion.read(data) if data else [WAITING]
-        if not completion.finish:
-            raise httpx.ReadError("the stream ended before the reply did")
-
-    def _choose(self, name: str | None) -> tuple[str, int | None]:
-        """The model's name, and its context length if the server tells."""
-        with self._client() as http:
-            response = http.get(self._url("models"), timeout=TIMEOUT.connect)
-        if not response.is_success:
-            raise Refused(response.status_code, response.content)
-        models = {str(model["id"]): model for model in response.json()["data"] or ()}
-        if not (name := name or next(iter(models), None)):
-            raise ModelError(f"the chat server at {self.where} lists no model; load one there")
-        model = models.get(name) or models.get(f"{name}:latest")  # Ollama's default tag
-        if model is None and models:
-            raise ModelError(
-                f"{self.where} has no model {name!r}; set --llm to one of {', '.join(models):.300}"
-            )
-        positions = model and (model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx"))
-        return name, int(positions) if positions else None
-
-    def _client(self) -> httpx.Client:
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        return httpx.Client(headers=headers, timeout=TIMEOUT, verify=self._tls)
-
-    def _url(self, path: str) -> httpx.URL:
-        return self._base.copy_with(path=f"{self._base.path}/{path}")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        """Turns what goes wrong with the server into a `ModelError`."""
         server = f"the chat server at {self.where}"
         try:
             yield
+        except InputError:
+            raise
         except Refused as error:
-            said = _complaint(error.body, str(self._base), self._key)
+            said = self._complaint(error)
             raise ModelError(f"{server} answered {error.status}: {said}; {_remedy(error, said)}") from None
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise ModelError(f"cannot reach {server} ({error}); start it, or correct --llm-url") from error
-        except httpx.HTTPError as error:
-            raise ModelError(f"lost {server} ({error}); check that it still runs, then ask again") from error
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            why = str(error) or "it timed out"
+            raise ModelError(f"cannot reach {server} ({why}); start it, or correct --llm-url") from error
+        except httpx2.HTTPError as error:
+            why = str(error) or type(error).__name__
+            raise ModelError(f"lost {server} ({why}); check that it still runs, then ask again") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ModelError(f"{server} does not speak OpenAI's chat API; correct --llm-url") from error
 
+    def _choose(self, name: str | None) -> tuple[str, dict[str, Any]]:
+        """The model's name, and what the server says of it. Hosted services answer to more than they list."""
+        response, models = self._http.get(self._url("models")), {}
+        with suppress(ValueError, LookupError, TypeError):
+            listed = response.json()
+            models = {str(m["id"]): m for m in (listed if isinstance(listed, list) else listed["data"])}
+        choices = f"{', '.join(models):.300}"
+        if not name:
+            require(
+                len(models) < 2, f"{self.where} has {len(models)} models; choose one with --llm: {choices}"
+            )
+            if not models:
+                refusal = Refused(response.status_code, response.text)
+                said = "" if response.is_success else f" ({refusal.status}: {self._complaint(refusal)})"
+                raise ModelError(
+                    f"the chat server at {self.where} lists no model{said}; name one with --llm, "
+                    f"or check --llm-url and the key in {KEY}"
+                )
+            return next(iter(models.items()))
+        for known, model in models.items():
+            # Gemini lists a prefix, and Ollama a default tag.
+            if name in (
+                known,
+                known.removeprefix("models/").removesuffix(":latest"),
+                *(model.get("aliases") or ()),
+            ):
+                return name, model
+        if any(model.get("owned_by") in EXACT for model in models.values()):
+            raise ModelError(f"{self.where} has no model {name!r}; set --llm to one of {choices}")
+        return name, {}
 
-def _delay(error: Refused, earlier: list[float]) -> float:
-    """Seconds until the next try. Raises `error` if there is to be none."""
-    if (error.status != 429 and error.status < 500) or len(earlier) == len(BACKOFF):
-        raise error
-    delay = BACKOFF[len(earlier)] if error.retry_after is None else error.retry_after
-    if sum(earlier) + delay > MAX_DELAY:
-        raise error
-    return delay
+    def _url(self, path: str) -> httpx2.URL:
+        return self._base.copy_with(path=f"{self._base.path}/{path}")
 
-
-def _pause(seconds: float) -> Iterator[Step]:
-    until = time.monotonic() + seconds
-    while (left := until - time.monotonic()) > 0:
-        yield WAITING
-        time.sleep(min(left, WAIT))
-
-
-def _complaint(body: bytes, url: str, key: str) -> str:
-    """What a server said, on one line and without our secrets, which some repeat."""
-    said: Any = body.decode(errors="replace")
-    try:
-        said = json.loads(said)
-        said = said.get("error", said)
-        said = said.get("message", said)
-    except (ValueError, AttributeError):
-        pass
-    return " ".join(scrub(str(said), url, key).split())[:300] or "no reason given"
+    def _complaint(self, error: Refused) -> str:
+        """What the server said, on one line and without our secrets, which some repeat."""
+        said: Any = error.body
+        with suppress(ValueError, AttributeError, IndexError):
+            said = json.loads(said)
+            said = said[0] if isinstance(said, list) else said  # Gemini's
+            said = said.get("error", said)
+            said = said.get("message", said)
+        return " ".join(scrub(str(said), str(self._base), self._key).split())[:300] or "no reason given"
 
 
 def _remedy(error: Refused, said: str) -> str:
@@ -170,4 +126,6 @@ def _remedy(error: Refused, said: str) -> str:
         return "check --llm and --llm-url, which usually ends in /v1"
     if "context" in said.lower():
         return "lower --max-context, or give the server a longer context"
+    if status in (400, 422):
+        return "check --llm, its part options and the tools"
     return "try again, or see the server's log"
