@@ -18,6 +18,7 @@ from websockets.sync.client import connect
 from tests.fakes import TIMEOUT, BurstTranscriber, WordVoice, fake_engine
 from tests.models.remote.fake_omni import FakeOmni
 from tests.models.remote.loopback import socket_server
+from tests.session.bots import Bot, engine_of
 from toolkit import TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.engine import Engine
@@ -29,6 +30,7 @@ from toolkit.streams.audio import resample, to_pcm16
 from toolkit.streams.files import save_audio
 from toolkit.web.options import Limits, ServerOptions
 from toolkit.web.realtime import inputs
+from toolkit.web.realtime.config import MAX_TOKENS
 from toolkit.web.server import Server
 
 RATE = 24_000
@@ -152,9 +154,8 @@ def calling(server, key="key"):
         yield client
 
 
-def serving(engine, settings=None):
-    options = ServerOptions(port=0, token="key", limits=Limits(message_bytes=2**20))
-    return Server(engine, options, settings, page=False)
+def serving(engine, settings=None, **limits):
+    return Server(engine, ServerOptions(port=0, token="key", limits=Limits(**limits)), settings, page=False)
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +166,7 @@ def chats():
 
 @pytest.fixture(scope="module")
 def server(chats):
-    with serving(Engine(lambda: Counter(chats), detector=Loudness)) as server:
+    with serving(Engine(lambda: Counter(chats), detector=Loudness), message_bytes=2**20) as server:
         yield server
 
 
@@ -360,7 +361,7 @@ def test_it_speaks_first_with_a_responses_own_instructions_and_limit(client, cha
     client.append(loud(0.4))
     client.api.input_audio_buffer.commit()
     assert of(TRANSCRIBED, client.respond({"instructions": "Rhyme."}))[0].transcript == "4 tenths"
-    assert (chats[-1].instructions, chats[-1].settings.max_new_tokens) == ("Rhyme.", 96)
+    assert (chats[-1].instructions, chats[-1].settings.max_new_tokens) == ("Rhyme.", MAX_TOKENS)
 
 
 def test_the_servers_greeting_waits_for_the_clients_format():
@@ -522,6 +523,78 @@ def test_a_model_that_fails_ends_only_its_response(client):
     response = client.ask("fail")[-1].response
     assert (response.status, response.status_details.error.message) == ("failed", "the model broke")
     assert client.ask("again")[-1].response.status == "completed"
+
+
+class Stumbler(Bot):
+    """Fails before its first word, until it is `steady`."""
+
+    steady = False
+
+    def reply(self, messages, tools):
+        if not self.steady:
+            raise RuntimeError("busy")
+        return super().reply(messages, tools)
+
+
+@pytest.mark.parametrize("way", ["typed", "committed", "detected"])
+def test_a_question_outlives_responses_that_fail_before_their_first_word(way):
+    with serving(engine_of(bot := Stumbler())) as server, calling(server) as client:
+        client.update({} if way == "detected" else MANUAL)
+        if way != "typed":
+            client.append(np.concatenate([loud(0.5), np.zeros(4 * RATE)]))
+        begin = {"typed": lambda: client.ask("5"), "committed": client.answer}.get(way)
+        first = begin() if begin else client.until("response.done")
+        assert [events[-1].response.status for events in (first, client.respond())] == ["failed"] * 2
+        bot.steady = True
+        client.respond()
+        assert bot.seen() == [("user", "5")]
+        client.do("delete", "deleted", of("conversation.item.added", first)[0].item.id)
+        client.ask("next")
+        assert bot.seen() == [("assistant", "Fine."), ("user", "next")]
+
+
+def test_a_standard_client_is_told_which_items_were_evicted():
+    with serving(engine_of(bot := Bot()), Settings(max_context=256)) as server, calling(server) as client:
+        client.update(MANUAL)
+        for number in range(12):
+            client.ask(f"Question {number} " + "x" * 60)
+        gone = {event.item_id for event in of("conversation.item.deleted", client.seen)}
+        items = [event.item for event in of("conversation.item.done", client.seen)]
+    left = [item.content[0] for item in items if item.id not in gone]
+    kept = [getattr(part, "transcript", None) or part.text for part in left]
+    assert gone and kept[:-1] == [text for _, text in bot.seen()]
+
+
+def test_a_reply_has_no_limit_unless_the_client_or_the_server_sets_one():
+    engine, text = engine_of(Bot(long := "word " * 300)), {"output_modalities": ["text"]}
+    with serving(engine) as server, calling(server) as client:
+        assert client.update(text).max_output_tokens == "inf"
+        assert said(client.ask("Go on."), "response.output_text.delta") == long
+        assert client.respond({"max_output_tokens": 96})[-1].response.status == "incomplete"
+    with serving(engine, Settings(max_new_tokens=7)) as server, calling(server) as client:
+        assert client.update(text).max_output_tokens == 7
+
+
+def test_an_append_may_hold_the_15_mib_that_the_protocol_allows(chats):
+    sound = to_pcm16(np.concatenate([np.zeros(15 * 2**19 - RATE, np.float32), loud(1)]))
+    engine = Engine(lambda: Counter(chats), detector=Loudness)
+    with serving(engine, audio_speed=1e6) as server, calling(server) as client:
+        client.update(MANUAL)
+        client.api.input_audio_buffer.append(audio=base64.b64encode(sound).decode())
+        assert of(TRANSCRIBED, client.answer())[0].transcript == "10 tenths"
+
+
+def test_a_client_of_the_beta_protocol_is_told(server, client):
+    url = f"ws://127.0.0.1:{server.port}/v1"
+    python = OpenAI(api_key="key", websocket_base_url=url).beta.realtime.connect(model="any")
+    with python as api:
+        assert api.recv().error.code == "beta_api_shape_disabled"
+        with pytest.raises(ConnectionClosed, match="4000"):
+            api.recv()
+    with connect(f"{url}/realtime?token=key", subprotocols=["realtime", "openai-beta.realtime-v1"]) as socket:
+        assert "not its beta" in socket.recv(TIMEOUT)
+    client.api.send_raw(json.dumps(update(modalities=["text"])))
+    assert "not its beta" in client.until("error")[-1].error.message
 
 
 def update(**values):

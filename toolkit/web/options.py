@@ -16,7 +16,7 @@ MIB = 2**20
 class Limits:
     """Each applies to one connection or request."""
 
-    message_bytes: int = 4 * MIB
+    message_bytes: int = 21 * MIB  # a Realtime event may hold 15 MiB of audio, in base64
     messages_per_second: float = 2_000
     message_burst: int = 10_000
     bytes_per_second: float = 4 * MIB  # after eight seconds' worth; faster input waits

@@ -105,7 +105,8 @@ def test_with_our_detection_the_servers_items_follow_the_history(url, asked):
         snapshot = session.snapshot()
     with connected(url, OURS) as session:
         session.restore(snapshot)
-        assert list(session.generate("fail"))[-1].reason == "invalid"
+        with pytest.raises(ModelError, match="the model broke"):
+            list(session.generate("fail"))
         assert remote_history(asked) == ["3", "Red.", "Hello", "Red. Green."]
 
 

@@ -1,4 +1,4 @@
-"""A server's address, as the user gave it and as it may be shown."""
+"""A server's address, checked and completed."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from toolkit.errors import InputError, require
-from toolkit.redaction import public_address, redact, remember
+from toolkit.redaction import remember
 
 
 def address(url: str, schemes: tuple[str, str], path: str, query: Mapping[str, object] | None = None) -> str:
@@ -20,13 +20,3 @@ def address(url: str, schemes: tuple[str, str], path: str, query: Mapping[str, o
         raise InputError(wrong) from error
     values = {**(query or {}), **dict(parse_qsl(parts.query, keep_blank_values=True))}
     return parts._replace(path=parts.path.rstrip("/") or path, query=urlencode(values), fragment="").geturl()
-
-
-def public(url: str) -> str:
-    return public_address(url)
-
-
-def scrub(text: str, url: str, key: str = "") -> str:
-    """A server's words, without any secret of ours that they repeat."""
-    remember({"url": url, "key": key})
-    return redact(text)

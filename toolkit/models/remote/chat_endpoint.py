@@ -11,12 +11,13 @@ from typing import Any
 import httpx2
 
 from toolkit.errors import InputError, ModelError, require
-from toolkit.models.remote.address import address, public, scrub
+from toolkit.models.remote.address import address
 from toolkit.models.remote.chat_replier import EndpointReplier
 from toolkit.models.remote.chat_request import Concessions, fields_of
 from toolkit.models.remote.chat_stream import Reasoning
 from toolkit.models.remote.event_stream import HttpClient, Refused
 from toolkit.parts.replying import PlainResponder, Replying
+from toolkit.redaction import public_address, redact
 
 KEY = "TOOLKIT_LLM_KEY"
 EXACT = ("llamacpp", "vllm")  # servers that list all that they serve; the first answers to any name
@@ -31,10 +32,10 @@ class ChatEndpoint:
     def __init__(self, url: str, name: str | None = None, fields: Mapping[str, Any] | None = None) -> None:
         base = httpx2.URL(address(url, ("http", "https"), "/v1"))
         self._base = base.copy_with(path=base.path.removesuffix("/chat/completions"))
-        self._key, self.fields = os.environ.get(KEY, "").strip(), fields_of(fields or {})
-        require(self._key.isascii() and self._key.isprintable(), f"{KEY} holds characters that no key has")
-        self._http = HttpClient({"Authorization": f"Bearer {self._key}"} if self._key else {})
-        self.where = public(str(self._base))
+        key, self.fields = os.environ.get(KEY, "").strip(), fields_of(fields or {})
+        require(key.isascii() and key.isprintable(), f"{KEY} holds characters that no key has")
+        self._http = HttpClient({"Authorization": f"Bearer {key}"} if key else {})
+        self.where = public_address(str(self._base))
         with self.explained():
             self.name, model = self._choose(name)
             positions = model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx")
@@ -114,7 +115,7 @@ class ChatEndpoint:
             said = said[0] if isinstance(said, list) else said  # Gemini's
             said = said.get("error", said)
             said = said.get("message", said)
-        return " ".join(scrub(str(said), str(self._base), self._key).split())[:300] or "no reason given"
+        return " ".join(redact(str(said)).split())[:300] or "no reason given"
 
 
 def _remedy(error: Refused, said: str) -> str:

@@ -16,8 +16,8 @@ from toolkit import events as ev
 from toolkit.errors import ModelError, require
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat, Settings
-from toolkit.models.remote.address import public
 from toolkit.models.remote.link import Dropped
+from toolkit.redaction import public_address
 from toolkit.streams.input_buffer import InputBuffer
 
 WAIT = 0.02  # seconds that one step of `reply` waits for the server
@@ -45,6 +45,7 @@ class RemoteDialogue(ABC):
 
     def __init__(self, url: str, waits: Waits, buffer: InputBuffer) -> None:
         self.url, self.waits, self.buffer, self.rate = url, waits, buffer, buffer.rate
+        self.where = public_address(url)
         self._outbox: deque[Event] = deque()  # so that a caller who stops pulling loses nothing
         self._ready = False  # the server has greeted us
         self._speaking = False  # a reply has begun and not ended
@@ -91,7 +92,7 @@ class RemoteDialogue(ABC):
                     yield ev.Transcript(self._words, final=True)
                     closed = True
                 if isinstance(event, ev.End):
-                    end = event
+                    end = self._unless_failed(event)
                 else:
                     closed = closed or (isinstance(event, ev.Transcript) and event.final)
                     yield event
@@ -118,7 +119,7 @@ class RemoteDialogue(ABC):
             yield from self._step(settings)
             if time.monotonic() > deadline:
                 self._forget(politely=False)
-                raise ModelError(f"the server at {public(self.url)} does not take our audio; restart it")
+                raise ModelError(f"the server at {self.where} does not take our audio; restart it")
         began, padded = time.monotonic(), 0
         while (waited := time.monotonic() - began) < self.waits.reply:
             if waited > self.waits.patience and (self._muted or not self._speaking):
@@ -133,6 +134,11 @@ class RemoteDialogue(ABC):
         self._stop()
         yield ev.End("limit", f"the reply went on for {self.waits.reply:g} s")
 
+    def _unless_failed(self, end: ev.End) -> ev.End:
+        if end.reason == "invalid":
+            raise ModelError(f"the server at {self.where} failed to answer: {end.detail}")
+        return end
+
     def _step(self, settings: Settings) -> Iterator[Event]:
         if not self._outbox:
             self._poll(settings, WAIT)
@@ -145,13 +151,13 @@ class RemoteDialogue(ABC):
         except Dropped as error:
             if self._outbox:  # that goes out first; the next poll meets the same end
                 return
-            where, was_ready = public(self.url), self._ready
+            was_ready = self._ready
             self._forget(politely=False)
             if was_ready:
                 remedy = "check that it still runs, then start again: it will not remember this conversation"
-                raise ModelError(f"lost the server at {where} ({error}); {remedy}") from error
+                raise ModelError(f"lost the server at {self.where} ({error}); {remedy}") from error
             raise ModelError(
-                f"cannot talk to {where} ({error}); start that server, or correct --url"
+                f"cannot talk to {self.where} ({error}); start that server, or correct --url"
             ) from error
         except ModelError:
             self._forget(politely=True)

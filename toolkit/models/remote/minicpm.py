@@ -19,11 +19,12 @@ from toolkit.events import Samples
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions, NoOptions
 from toolkit.models.remote import realtime_wire as wire
-from toolkit.models.remote.address import address, public
+from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.escape import escape
 from toolkit.models.remote.realtime_wire import Json
 from toolkit.models.remote.resumable import ResumableSession
+from toolkit.redaction import public_address
 from toolkit.streams.audio import check_rate
 from toolkit.streams.files import load_audio
 from toolkit.streams.input_buffer import InputBuffer, Unit
@@ -50,7 +51,8 @@ def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
         return MiniCpmDialogue(url, waits or Waits(), model, voice)
 
     dialogue().check()
-    return Engine(dialogue, RATE, duplex=True, remote=True, info={"model": model, "url": public(url)})
+    info = {"model": model, "url": public_address(options.url or "")}
+    return Engine(dialogue, RATE, duplex=True, remote=True, info=info)
 
 
 @dataclass
@@ -142,9 +144,7 @@ class MiniCpmDialogue(RemoteDialogue):
             for event in self._remote.receive(wait):
                 self._receive(event)
         except InputError as error:
-            raise ModelError(
-                f"{public(self.url)} sent a bad event ({error}); it must be vLLM-Omni"
-            ) from error
+            raise ModelError(f"{self.where} sent a bad event ({error}); it must be vLLM-Omni") from error
         self._send(self._remote)
 
     def _restart(self, remote: ResumableSession) -> None:

@@ -15,9 +15,10 @@ from toolkit.errors import InputError, ModelError, require
 from toolkit.events import AUDIBLE, Samples
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions, NoOptions
-from toolkit.models.remote.address import address, public
+from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.link import Dropped, Link
+from toolkit.redaction import public_address
 from toolkit.streams import moshi_wire as wire
 from toolkit.streams.input_buffer import InputBuffer
 
@@ -39,7 +40,7 @@ def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
         return MoshiClient(url, waits or Waits())
 
     dialogue().check()
-    return Engine(dialogue, RATE, duplex=True, remote=True, info={"url": public(url)})
+    return Engine(dialogue, RATE, duplex=True, remote=True, info={"url": public_address(options.url or "")})
 
 
 class MoshiClient(RemoteDialogue):
@@ -135,7 +136,7 @@ class MoshiClient(RemoteDialogue):
         try:
             samples = self._reader.append_bytes(payload)
         except ValueError as error:
-            raise ModelError(f"{public(self.url)} sends audio that is not Ogg/Opus; correct --url") from error
+            raise ModelError(f"{self.where} sends audio that is not Ogg/Opus; correct --url") from error
         if not len(samples):
             return
         audible = np.abs(samples).max() > AUDIBLE

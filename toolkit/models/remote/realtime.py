@@ -10,13 +10,16 @@ from urllib.parse import urlsplit
 from toolkit.engine import Engine
 from toolkit.errors import require
 from toolkit.models.options import EngineOptions
-from toolkit.models.remote.address import address, public
+from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import Waits
 from toolkit.models.remote.realtime_client import KEY, RealtimeClient, Remote
 from toolkit.models.remote.realtime_turns import OurTurns, ServerTurns
 from toolkit.models.remote.realtime_wire import RATE, Json
 from toolkit.models.silero import load_detector
 from toolkit.options import option
+from toolkit.redaction import public_address
+
+PLURAL = ("gpt-transcribe", "gpt-live-transcribe")  # the models that take `languages`, and no `language`
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class RealtimeOptions:
         "server", "Who ends a turn: the server as it is set up, one of its two detectors, or this toolkit."
     )
     silence: float | None = option(None, "Seconds of silence that end a turn, for server_vad.", range=(0, 10))
-    transcription: str = option("whisper-1", "The server's model for the user's words, or none.")
+    transcription: str = option("gpt-transcribe", "The server's model for the user's words, or none.")
     patience: float = option(25.0, "Seconds that a recording waits for its reply to begin.", range=(0.1, 120))
 
     def __post_init__(self) -> None:
@@ -49,7 +52,7 @@ def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
         return (OurTurns if ours else ServerTurns)(remote, waits or Waits(patience=own.patience))
 
     dialogue().check()
-    info = {**model, **voice, "url": public(url), "turn_detection": own.turn_detection}
+    info = {**model, **voice, "url": public_address(options.url or ""), "turn_detection": own.turn_detection}
     detector = None if ours else load_detector()  # marks the end of speech, for a trace's latency
     return Engine(dialogue, RATE, detector=detector, duplex=not ours, remote=True, speaks=True, info=info)
 
@@ -66,7 +69,10 @@ def _audio(options: RealtimeOptions, voice: Json, language: str) -> Json:
     heard: Json = {"format": {"type": "audio/pcm", "rate": RATE}}
     spoken = heard | voice
     if options.transcription.lower() != "none":
-        heard["transcription"] = {"model": options.transcription, "language": language}
+        hint = (
+            {"languages": [language]} if options.transcription.startswith(PLURAL) else {"language": language}
+        )
+        heard["transcription"] = {"model": options.transcription, **hint}
     if options.turn_detection == "ours":
         heard["turn_detection"] = None
     elif options.turn_detection != "server":

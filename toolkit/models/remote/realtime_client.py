@@ -13,10 +13,10 @@ from toolkit.errors import InputError, ModelError
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
 from toolkit.models.remote import realtime_wire as wire
-from toolkit.models.remote.address import public, scrub
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.link import Dropped, Link
 from toolkit.models.remote.realtime_wire import RATE, Json
+from toolkit.redaction import redact
 from toolkit.streams.input_buffer import InputBuffer
 
 KEY = "TOOLKIT_REALTIME_KEY"  # the environment variable
@@ -25,6 +25,9 @@ MAX_PACKETS = 50  # in one message
 FULL = "session_limit_reached"  # speech-to-speech says so until it has cleared up after the last caller
 RETRIES, RETRY = 10, 0.05  # each waits this many seconds more than the last
 MAX_UNSENT = 100  # messages
+MAX_TOKENS = 4096  # the highest limit that the protocol takes
+LATE_WORDS = 3.0  # seconds that a finished response waits for the user's transcript
+SUSPECT = 3.0  # seconds after an error that names no event; a response that has not begun by then has failed
 SENT = ("system", "mode", "max_new_tokens")  # the settings that the protocol can carry
 LOCAL = ("history", "prefill", "greeting", "greeting_instructions", "messages")  # and those used on this side
 
@@ -56,7 +59,9 @@ class RealtimeClient(RemoteDialogue):
         self._settings: Settings | None = None  # as the server has them
         self._response: Response | None = None  # the latest
         self._spoken: Response | None = None  # the latest with audio
-        self._transcripts: dict[str, str] = {}  # of this turn's items
+        self._transcripts: dict[str, str | None] = {}  # of this turn's items; None while one is awaited
+        self._bygone: dict[str, bool] = {}  # earlier items without one, and whether the history has them
+        self._suspect: tuple[float, str] | None = None  # when such an error came, and its message
         self._news = 0.0  # when the server last sent anything
         self._refusals = 0
         self._sound = wire.AudioReader()
@@ -70,9 +75,27 @@ class RealtimeClient(RemoteDialogue):
             spoken.samples = samples
             self._tell(wire.TRUNCATE, cut)
 
-    def _tell(self, kind: str, fields: Json | None = None) -> None:
+    def _tell(self, kind: str, fields: Json | None = None) -> str:
+        """Returns the event's id."""
+        name = wire.new_id("event")
         if self._link:
-            self._link.send(wire.encode(kind, fields))
+            self._link.send(wire.encode(kind, {**(fields or {}), "event_id": name}))
+        return name
+
+    def _leave_items(self, kept: bool = True) -> None:
+        """The user's items so far are no part of the next turn, however late their words come."""
+        self._bygone |= {name: kept for name, words in self._transcripts.items() if words is None}
+        self._transcripts = {}
+
+    def _awaits_words(self, since: float) -> bool:
+        asked = "transcription" in self._remote.audio["input"]
+        return asked and None in self._transcripts.values() and time.monotonic() < since + LATE_WORDS
+
+    def _blame(self) -> ev.End | None:
+        """The end of a response that has not begun, if an error has stood long enough to be the reason."""
+        if self._suspect and time.monotonic() > self._suspect[0] + SUSPECT:
+            return ev.End("invalid", self._suspect[1])
+        return None
 
     def _stop(self) -> None:
         if (response := self._response) and response.wanted:
@@ -102,11 +125,11 @@ class RealtimeClient(RemoteDialogue):
                 wait, self._news = 0, time.monotonic() if self._ready else self._news
                 self._receive(wire.decode(message))
         except InputError as error:
-            raise ModelError(f"{public(self.url)} is no Realtime server ({error}); correct --url") from error
+            raise ModelError(f"{self.where} is no Realtime server ({error}); correct --url") from error
         except Dropped as error:
             if re.search(r"HTTP 40[13]\b", str(error)):
-                raise ModelError(f"{public(self.url)} refused us ({error}); set {KEY} to its key") from None
-            raise Dropped(self._scrub(str(error))) from None
+                raise ModelError(f"{self.where} refused us ({error}); set {KEY} to its key") from None
+            raise Dropped(redact(str(error))) from None
         if not self._ready and time.monotonic() - self._news > self.waits.server:
             raise Dropped(f"no answer for {self.waits.server:g} s")
 
@@ -123,7 +146,9 @@ class RealtimeClient(RemoteDialogue):
         session: Json = {"type": "realtime", "instructions": settings.system}
         session["output_modalities"] = ["text" if settings.mode == "text" else "audio"]
         if settings.max_new_tokens != (old or Settings()).max_new_tokens:  # a server may count audio in it
-            session["max_output_tokens"] = settings.max_new_tokens
+            session["max_output_tokens"] = (
+                "inf" if settings.max_new_tokens > MAX_TOKENS else settings.max_new_tokens
+            )
         self._tell("session.update", {"session": session if old else session | {"audio": self._remote.audio}})
         if unused := [name for name in settings.changes() if name not in (*SENT, *LOCAL)]:
             self._outbox.append(ev.Notice(f"a Realtime server cannot be given {', '.join(unused)}"))
@@ -139,19 +164,21 @@ class RealtimeClient(RemoteDialogue):
         match event["type"]:
             case "session.updated":
                 self._ready, self._refusals = True, 0
+            case "input_audio_buffer.committed":
+                self._transcripts.setdefault(wire.field(event, "item_id", str), None)
             case wire.TRANSCRIBED:
-                self._transcripts[wire.field(event, "item_id", str)] = _text(event, "transcript").strip()
-                self._transcribe()
+                self._note_words(wire.field(event, "item_id", str), _text(event, "transcript").strip())
             case "conversation.item.input_audio_transcription.failed":
-                self._transcripts[wire.field(event, "item_id", str)] = ""
+                self._note_words(wire.field(event, "item_id", str), "")
                 self._complain(event)
+            case "response.created":
+                self._suspect = None
             case wire.AUDIO_DELTA | wire.TRANSCRIPT_DELTA | wire.TEXT_DELTA if response:
                 if wire.optional(event, "response_id", str) in (None, response.id):
                     self._take(response, event)
             case "response.done" if response:
                 if wire.optional(event, "response.id", str) in (None, response.id):
-                    end = wire.read_status(wire.field(event, "response", dict))
-                    response.end = ev.End(end.reason, self._scrub(end.detail))
+                    response.end = wire.read_status(wire.field(event, "response", dict))
             case "error":
                 self._complain(event)
 
@@ -166,6 +193,15 @@ class RealtimeClient(RemoteDialogue):
             self._spoken, response.samples = response, response.samples + len(samples)
             self._say(ev.Audio(samples, RATE))
 
+    def _note_words(self, item: str, words: str) -> None:
+        if item not in self._bygone:
+            self._transcripts[item] = words
+            self._transcribe()
+        elif self._bygone.pop(item) and words:
+            self._outbox.append(
+                ev.Notice(f"an earlier turn was transcribed too late for the history: {words}")
+            )
+
     def _transcribe(self) -> None:
         self._words = " ".join(filter(None, self._transcripts.values()))
         self._outbox.append(ev.Transcript(self._words, final=True))
@@ -177,12 +213,11 @@ class RealtimeClient(RemoteDialogue):
             self._disconnect(politely=False)
         elif not self._ready:
             self._refusals = 0
-            raise ModelError(f"the server at {public(self.url)} refused the session: {self._scrub(message)}")
+            raise ModelError(f"the server at {self.where} refused the session: {message}")
         elif code != "response_cancel_not_active":  # a lost race
-            self._outbox.append(ev.Notice(f"the server reports: {self._scrub(message)}"))
-
-    def _scrub(self, text: str) -> str:
-        return scrub(text, self.url, self._remote.key)
+            self._outbox.append(ev.Notice(f"the server reports: {message}"))
+            if event["type"] == "error" and not wire.cause_of(event):
+                self._suspect = time.monotonic(), message
 
 
 def _text(event: Json, name: str) -> str:

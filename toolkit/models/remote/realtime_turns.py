@@ -11,14 +11,12 @@ from toolkit.errors import ModelError
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.models.remote import realtime_wire as wire
-from toolkit.models.remote.address import public
 from toolkit.models.remote.dialogue import Waits
 from toolkit.models.remote.realtime_client import RealtimeClient, Remote, Response
 from toolkit.models.remote.realtime_wire import RATE, Json
 from toolkit.streams.player import Player
 
 CAUSE = 0.1  # seconds that a response's end waits for the events that say why it came
-LATE_WORDS = 3.0  # seconds that a finished response waits for the user's transcript
 
 
 class ServerTurns(RealtimeClient):
@@ -28,10 +26,12 @@ class ServerTurns(RealtimeClient):
         super().__init__(remote, waits)
         self._player, self._done = Player(), 0.0
         self._closed = False  # the turn is a recording, in which a pause is no barge-in
+        self._owed = False  # the server has ended the user's turn, and has not begun a response
 
     def begin_turn(self) -> None:
         super().begin_turn()
-        self._transcripts, self._closed = {}, False
+        self._leave_items()
+        self._closed = False
 
     def played(self, samples: int, stopped: bool) -> None:
         if stopped:
@@ -44,21 +44,33 @@ class ServerTurns(RealtimeClient):
 
     def _exchange(self, settings: Settings, wait: float) -> None:
         super()._exchange(settings, wait)
-        if time.monotonic() >= max(self._player.until, self._done + CAUSE):
+        if self._owed and (end := self._blame()):
+            self._response, self._owed = Response(end=end), False
+        if self._played_out and not self._awaits_words(self._done):
             self._finish()
 
+    @property
+    def _played_out(self) -> bool:
+        return time.monotonic() >= max(self._player.until, self._done + CAUSE)
+
     def _receive(self, event: Json) -> None:
+        if event["type"].startswith("input_audio_buffer.") and self._played_out:
+            self._finish()  # the next turn has begun, so the last can wait no longer for its words
         super()._receive(event)
         match event["type"]:
+            case "input_audio_buffer.committed":
+                self._owed, self._suspect = True, None
             case "response.created":
                 self._finish()
-                self._response = Response(wire.optional(event, "response.id", str) or "")
+                self._response, self._owed = Response(wire.optional(event, "response.id", str) or ""), False
             case "response.done":
                 self._done = time.monotonic()
             case "input_audio_buffer.speech_started" if self._speaking:
                 self._give_way()
             case "conversation.item.deleted":  # the server took a hesitation back
                 name = wire.field(event, "item_id", str)
+                if name in self._transcripts and self._transcripts[name] is None:
+                    self._bygone[name] = False
                 if self._transcripts.pop(name, None):
                     self._transcribe()
                 if self._spoken and self._spoken.item == name:
@@ -78,14 +90,14 @@ class ServerTurns(RealtimeClient):
         self._player = Player()
         if not self._closed:
             self._outbox += [ev.Interrupt(played, "", ""), ev.End("cancelled")]
-            self._transcripts = {}
+            self._leave_items()
 
     def _finish(self) -> None:
         if (response := self._response) and response.end and response.wanted:
             response.wanted = False
-            if self._speaking or response.end.reason == "invalid":
+            if self._speaking or response.end.reason in ("invalid", "limit"):
                 self._end(response.end)
-                self._transcripts = {}
+                self._leave_items()
 
 
 @dataclass
@@ -105,11 +117,14 @@ class OurTurns(RealtimeClient):
         self._spent = False  # the server's buffer no longer holds this turn's audio
         self._stored: list[_Stored] = []
         self._latest: _Stored | None = None  # the items of a turn that the history may not have kept
+        self._asking: list[str] = []  # the ids of the events that ask for the response, its own last
+        self._failure: ev.End | None = None  # the server refused one of them
 
     def begin_turn(self) -> None:
         if self._heard and not self._spent:
             self._tell("input_audio_buffer.clear")
         self.buffer.clear()
+        self._leave_items()
         self._heard, self._spent = [], False
 
     def hear(self, samples: Samples) -> None:
@@ -138,41 +153,39 @@ class OurTurns(RealtimeClient):
             yield from (e for e in self._wait(chat.settings) if isinstance(e, ev.Step | ev.Notice))
         response = self._ask(chat, spoke, text)
         try:
-            yield from self._answer(chat.settings, response, spoke)
+            yield from self._answer(chat.settings, response)
         except BaseException:
             self._stop()
             raise
 
     def _ask(self, chat: Chat, spoke: bool, text: str | None) -> Response:
-        self._latest, self._transcripts, self._words = _Stored([]), {}, text or ""
-        if spoke:
-            self._tell(wire.COMMIT)
+        self._leave_items(kept=False)  # any that are left belong to a reply that was taken back
+        self._latest, self._words, self._failure, self._suspect = _Stored([]), text or "", None, None
+        self._asking = [self._tell(wire.COMMIT)] if spoke else []
         if text:
             self._transcripts["typed"] = text
             self._latest.items.append(self._create(Message("user", text)))
         self._response, self._spent = Response(), True
         own = {"instructions": f"{chat.settings.system}\n{chat.instructions}"} if chat.instructions else {}
-        self._tell("response.create", {"response": own})
+        self._asking.append(self._tell("response.create", {"response": own}))
         return self._response
 
-    def _answer(self, settings: Settings, response: Response, spoke: bool) -> Iterator[Event]:
+    def _answer(self, settings: Settings, response: Response) -> Iterator[Event]:
         """Audio does not wait for the user's words: a server may send them later, or never."""
-        expected, transcribed = len(self._transcripts) + spoke, False
-        if "transcription" not in self._remote.audio["input"]:
-            expected = 0
-        while self._outbox or not response.end or self._awaits_words(expected):
+        transcribed = False
+        while self._outbox or not response.end or self._awaits_words(self._news):
             for event in self._wait(settings):
                 if isinstance(event, ev.Text | ev.Audio) and not transcribed:
                     yield ev.Transcript(self._words, final=True)
                 transcribed |= isinstance(event, ev.Text | ev.Audio | ev.Transcript)
                 yield event
+            response.end = response.end or (None if response.id else self._blame())
+            if end := self._failure or response.end:
+                self._unless_failed(end)
         if not transcribed:
             yield ev.Transcript(self._words, final=True)
         self._speaking = False
         yield response.end
-
-    def _awaits_words(self, expected: int) -> bool:
-        return len(self._transcripts) < expected and time.monotonic() < self._news + LATE_WORDS
 
     def _wait(self, settings: Settings) -> Iterator[Event]:
         if not self._outbox:
@@ -180,7 +193,7 @@ class OurTurns(RealtimeClient):
         yield from self._step(settings)
         if time.monotonic() - self._news > self.waits.server:
             self._forget(politely=False)
-            raise ModelError(f"the server at {public(self.url)} gave no answer for {self.waits.server:g} s")
+            raise ModelError(f"the server at {self.where} gave no answer for {self.waits.server:g} s")
 
     def _follow(self, chat: Chat) -> bool:
         """Make the server hold `chat`. It cannot before a cancelled response has named its items."""
@@ -213,18 +226,22 @@ class OurTurns(RealtimeClient):
 
     def _create(self, message: Message) -> str:
         name = wire.new_id("item")
-        self._tell("conversation.item.create", {"item": wire.text_item(name, message.role, message.text)})
+        item = wire.text_item(name, message.role, message.text)
+        self._asking.append(self._tell("conversation.item.create", {"item": item}))
         return name
 
     def _receive(self, event: Json) -> None:
         kind, response = event["type"], self._response
         if kind == "input_audio_buffer.speech_started":
             raise ModelError(
-                f"the server at {public(self.url)} cannot switch its turn detection off; "
+                f"the server at {self.where} cannot switch its turn detection off; "
                 "leave model.turn_detection at server"
             )
-        if kind == "error" and response and not (response.id or response.end):
-            response.end = ev.End("invalid", self._scrub(wire.read_error(event)[1]))
+        if kind == "error" and response and not response.end and wire.cause_of(event) in self._asking:
+            self._failure = self._failure or ev.End("invalid", wire.read_error(event)[1])
+            if wire.cause_of(event) == self._asking[-1]:  # else a response comes all the same
+                response.end = self._failure
+            self._stop()
             return
         super()._receive(event)
         if kind == "response.created" and response:

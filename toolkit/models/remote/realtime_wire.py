@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from toolkit.errors import InputError, require
 from toolkit.events import End, Reason, Samples
+from toolkit.redaction import redact
 from toolkit.streams.audio import from_pcm16, to_pcm16
 from toolkit.streams.g711 import from_g711, to_g711
 from toolkit.streams.packets import decode_packet
@@ -126,10 +127,16 @@ def error_event(
 
 
 def read_error(event: Json) -> tuple[str, str]:
-    """The code and the message. vLLM-Omni without duplex support sends them unnested."""
-    if isinstance(error := event.get("error"), dict):
-        return str(error.get("code")), f"{error.get('message')!s:.300}"
-    return str(event.get("code")), f"{error!s:.300}"
+    """The code, and the message or its stand-in. vLLM-Omni without duplex support sends them unnested."""
+    error = event.get("error")
+    fields = error if isinstance(error, dict) else {"code": event.get("code"), "message": error}
+    said = fields.get("message") or fields.get("code") or fields.get("type") or "no reason given"
+    return str(fields.get("code")), f"{redact(str(said)):.300}"
+
+
+def cause_of(event: Json) -> object:
+    """The id of the client's event that an error is about, if it says."""
+    return error.get("event_id") if isinstance(error := event.get("error"), dict) else None
 
 
 def status(end: End, cancelled_by: str) -> Json:
@@ -144,7 +151,8 @@ def status(end: End, cancelled_by: str) -> Json:
 
 def read_status(response: Json) -> End:
     reason: Reason = next((r for r, name in STATUS.items() if name == response.get("status")), "finished")
-    why = optional(response, "status_details.error.message", str) or optional(
-        response, "status_details.reason", str
-    )
-    return End(reason, "" if reason == "finished" else why or "")
+    details = optional(response, "status_details", dict) or {}
+    why = "" if reason == "finished" else optional(details, "reason", str) or ""
+    if reason == "invalid" or why == "content_filter":
+        return End("invalid", read_error({"error": details.get("error") or why})[1])
+    return End(reason, why)

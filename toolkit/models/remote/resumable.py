@@ -14,9 +14,9 @@ from collections.abc import Callable, Hashable, Iterator
 
 from toolkit.errors import InputError, ModelError
 from toolkit.models.remote import realtime_wire as wire
-from toolkit.models.remote.address import public
 from toolkit.models.remote.link import Dropped, Link
 from toolkit.models.remote.realtime_wire import Json
+from toolkit.redaction import public_address
 
 HEARTBEAT = 20.0  # seconds; the server drops a socket that is idle for 300
 RETRY = 0.25  # seconds between attempts to resume
@@ -85,7 +85,7 @@ class ResumableSession:
                 wanted = self._is_new(event) and not self._handle(event, link)
             except InputError as error:
                 raise ModelError(
-                    f"{public(self._url)} is no Realtime server ({error}); correct --url"
+                    f"{public_address(self._url)} is no Realtime server ({error}); correct --url"
                 ) from error
             if wanted:
                 yield event
@@ -135,7 +135,9 @@ class ResumableSession:
             remedy = _REMEDIES.get(
                 code, "check --model, and that it was started with --omni and a duplex config"
             )
-            raise ModelError(f"the server at {public(self._url)} refused the session: {message}; {remedy}")
+            raise ModelError(
+                f"the server at {public_address(self._url)} refused the session: {message}; {remedy}"
+            )
         if not (self.open or self._marker):
             self._token = self._token if code == "session_resume_conflict" else ""
             raise Dropped(message)

@@ -18,6 +18,7 @@ MAX_TOKENS = int(max(OFFERED["max_new_tokens"].range or ()))
 LEAD = 60.0  # seconds; these clients queue audio, and expect it faster than it plays
 SILENCE_MS = 500  # that ends a turn with server_vad, by the protocol's default
 OLDER_FORMATS = {"pcm16": PCM, "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
+BETA_FIELDS = ("modalities", "voice", "turn_detection", "input_audio_format", "input_audio_transcription")
 OUR_EVENTS = "toolkit.*"  # in a session's `include`, or the query's
 
 
@@ -77,12 +78,13 @@ class Config:
                 "silence_duration_ms": round(self.detection.patience(None) * 1000),
             }
         detection |= {"create_response": True, "interrupt_response": self.detection.barge_in}
+        limit = self.settings.max_new_tokens
         return {
             "type": "realtime",
             "object": "realtime.session",
             "instructions": self.settings.system,
             "output_modalities": ["text" if self.settings.mode == "text" else "audio"],
-            "max_output_tokens": self.settings.max_new_tokens,
+            "max_output_tokens": "inf" if limit == MAX_TOKENS else limit,
             **self.toolbox.describe(),
             "audio": {
                 "input": {
@@ -92,6 +94,17 @@ class Config:
                 "output": {"format": self.output.describe(), "voice": self.voice},
             },
         }
+
+
+def opening(settings: Settings, duplex: bool) -> Settings:
+    """The server's settings, with the protocol's default of no limit unless the server was given one."""
+    unlimited = settings.max_new_tokens == Settings().max_new_tokens and not duplex
+    limit = MAX_TOKENS if unlimited else settings.max_new_tokens
+    return replace(settings, mode="text" if settings.mode == "text" else "both", max_new_tokens=limit)
+
+
+def is_beta(session: Json) -> bool:
+    return "type" not in session and any(name in session for name in BETA_FIELDS)
 
 
 def refuse(values: Json, owner: str, names: tuple[str, ...]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 
 from starlette.websockets import WebSocket
@@ -15,10 +15,10 @@ from toolkit.errors import ToolkitError, require
 from toolkit.events import Event
 from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.realtime_wire import Json, field, optional
-from toolkit.web.connection import Switchboard
+from toolkit.web.connection import GONE, Switchboard
 from toolkit.web.conversing import QUICK_AUDIO, ConversationHandler
 from toolkit.web.line import Code, Hangup, Line, Message
-from toolkit.web.realtime.config import OUR_EVENTS, Config
+from toolkit.web.realtime.config import OUR_EVENTS, Config, is_beta, opening
 from toolkit.web.realtime.history import MAX_ID, History
 from toolkit.web.realtime.inputs import Detected, Duplex, Input, Manual
 from toolkit.web.realtime.items import Item, Refusal
@@ -27,13 +27,25 @@ from toolkit.web.realtime.request import Request, tools_of
 
 PATIENCE = 10.0  # seconds for a duplex model to begin a response that was asked for
 SETUP = 1.0  # seconds that a greeting waits for the first event, which may set the format and the voice
+BETA = (  # OpenAI's code for it, and our words
+    "beta_api_shape_disabled",
+    "this server speaks the current Realtime protocol, not its beta: send no OpenAI-Beta header, "
+    "set session.type to realtime, and read events such as response.output_audio.delta",
+)
+BETA_CLOSE = 4000  # as OpenAI closes the socket
 
 
 def realtime_endpoint(switchboard: Switchboard) -> Callable[[WebSocket], Awaitable[None]]:
     async def route(socket: WebSocket) -> None:
+        offered = socket.scope.get("subprotocols", ())
         # A browser hangs up unless one of the subprotocols that it offered is chosen.
-        await socket.accept("realtime" if "realtime" in socket.scope.get("subprotocols", ()) else None)
-        await switchboard.serve(socket, RealtimeHandler)
+        await socket.accept("realtime" if "realtime" in offered else None)
+        if "realtime=v1" in socket.headers.get("openai-beta", "") or "openai-beta.realtime-v1" in offered:
+            with suppress(*GONE):
+                await socket.send_text(wire.error_event(*BETA))
+                await socket.close(BETA_CLOSE, BETA[0])
+        else:
+            await switchboard.serve(socket, RealtimeHandler)
 
     return route
 
@@ -41,7 +53,7 @@ def realtime_endpoint(switchboard: Switchboard) -> Callable[[WebSocket], Awaitab
 class RealtimeHandler(ConversationHandler):
     def __init__(self, line: Line) -> None:
         service = line.service
-        settings = replace(service.settings, mode="text" if service.settings.mode == "text" else "both")
+        settings = opening(service.settings, service.engine.duplex)
         self._next_voice: Voice | None = None  # loaded, and waiting for the response to end
         asked = line.query.get("include") == OUR_EVENTS
         config = Config(settings, service.turn_taking, voice=service.choices.voice, our_events=asked)
@@ -88,6 +100,15 @@ class RealtimeHandler(ConversationHandler):
             self._out.speech(event)
         if isinstance(event, ev.End) and isinstance(self._input, Manual):
             self._keep_reply()
+        if self.session.engine.duplex:
+            return
+        if isinstance(event, ev.End) and event.reason == "invalid" and self._out.response:
+            self.relay(self._history.keep_question(self._out.response.heard, self._out.asked))
+        elif isinstance(event, ev.Forgotten):
+            active = self._out.active
+            self._history.drop_forgotten(
+                [*self._out.committed, *([active.item, *active.heard] if active else [])]
+            )
 
     def due(self) -> float | None:
         if (setup := self._begins - time.perf_counter()) > 0:
@@ -124,9 +145,10 @@ class RealtimeHandler(ConversationHandler):
                 self._out.stop_speech()
                 self._out.tell("input_audio_buffer.cleared")
             case "session.update":
-                self._update(
-                    self._config.updated(field(event, "session", dict), self.line.service.turn_taking)
-                )
+                session = field(event, "session", dict)
+                self._update(self._config.updated(session, self.line.service.turn_taking))
+                if is_beta(session):  # it would wait for events that never come
+                    self.line.send(wire.error_event(*BETA))
             case "conversation.item.create":
                 after = optional(event, "previous_item_id", str)
                 self.relay(self._history.create(field(event, "item", dict), after))

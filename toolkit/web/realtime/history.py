@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from toolkit.errors import InputError, require
-from toolkit.events import Event
+from toolkit.events import Event, Transcript
 from toolkit.generation.chat import Call, Message, check_text
 from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.realtime_wire import Json, field, optional
@@ -25,7 +25,7 @@ class History:
 
     def create(self, given: Json, after: str | None) -> list[Event]:
         require(not self._session.engine.duplex, "a duplex model takes no typed messages")
-        items, history = self._items.items, self._session.history
+        items = self._items.items
         item, message = _read(given)
         if any(other.id == item.id for other in items):
             raise Refusal("item_create_duplicate_item_id", f"there is already an item {item.id!r:.60}")
@@ -35,8 +35,7 @@ class History:
         index = 0 if after == "root" else len(items)
         if after not in (None, "root") and (previous := self._items.find(after)) in items:
             index = items.index(previous) + 1
-        later = (n for other in items[index:] for n, kept in enumerate(history) if other.holds(kept))
-        events = self._session.add(message, next(later, None))
+        events = self._insert(message, index)
         self._sizes[item] = size
         self._items.add(item, index)
         return events
@@ -44,10 +43,34 @@ class History:
     def take_question(self) -> tuple[Item, str] | None:
         """Lift a message that the user has just typed out of the history, to be the next turn's text."""
         items, history = self._items.items, self._session.history
-        if items and history and items[-1].role == "user" and items[-1].id == history[-1].id:
+        typed = history and history[-1].role == "user" and history[-1].audio is None
+        if typed and items and items[-1].id == history[-1].id:
             self._session.delete(history[-1].id)
             return items[-1], history[-1].text
         return None
+
+    def keep_question(self, heard: list[Item], asked: Transcript | None) -> list[Event]:
+        """Put back the words of a failed response's items, which the session has dropped with the turn."""
+        heard = [item for item in heard if item in self._items.items]
+        if not heard or any(map(heard[-1].holds, self._session.history)):
+            return []
+        item, events = heard.pop(), []
+        text = item.fields["content"][0].get("text") or (asked.text if asked else "")
+        message = Message("user", text, audio=asked.audio if asked else None, id=item.id)
+        try:
+            require(text or message.audio is not None, "the recogniser failed")
+            events, item.turn = self._insert(message, self._items.items.index(item)), None
+        except InputError:  # it cannot be answered, and the response's failure has said why
+            heard.append(item)
+        for other in heard:
+            self._remove(other)
+        return events
+
+    def drop_forgotten(self, open_items: list[Item]) -> None:
+        """Delete the items that the history no longer holds, but for those that have still to enter it."""
+        for item in list(self._items.items):
+            if item not in open_items and not any(map(item.holds, self._session.history)):
+                self._remove(item)
 
     def retrieve(self, name: str) -> None:
         item = self._items.find(name, "item_retrieve_invalid_item_id")
@@ -66,8 +89,7 @@ class History:
             return []
         alike = (item.turn, "user") if item.role == "user" and item.turn is not None else None
         for other in [o for o in self._items.items if o is item or (o.turn, o.role) == alike]:
-            self._sizes.pop(other, None)
-            self._items.remove(other)
+            self._remove(other)
         announced = {other.fields.get("call_id") for other in self._items.items if other.turn == item.turn}
         kept = (_without(item, m, announced) if item.holds(m) else m for m in self._session.history)
         return self._session.set_history([message for message in kept if message])
@@ -87,6 +109,18 @@ class History:
                 )
             left = max(0, left - len(text.split()))
         return self._session.set_history(history)
+
+    def _insert(self, message: Message, index: int) -> list[Event]:
+        """Before the messages of the items from `index` on."""
+        history = self._session.history
+        later = (
+            n for item in self._items.items[index:] for n, kept in enumerate(history) if item.holds(kept)
+        )
+        return self._session.add(message, next(later, None))
+
+    def _remove(self, item: Item) -> None:
+        self._sizes.pop(item, None)
+        self._items.remove(item)
 
 
 def _without(item: Item, message: Message, announced: set[str | None]) -> Message | None:

@@ -29,6 +29,7 @@ class Output(Items):
         self.muted = False  # a duplex model has not finished a reply that was cancelled
         self.cancelled_by = "turn_detected"
         self.committed: list[Item] = []  # audio that waits for a response
+        self.asked: ev.Transcript | None = None  # the user's words in the latest reply
         self._speech: str | None = None  # the item of speech that has started and not stopped
         self._theirs: set[str] = set()  # the tools that the client runs, in the latest response
         self._prompt = self._tokens = 0  # of the latest reply
@@ -65,6 +66,9 @@ class Output(Items):
         """An observer of the session, since tokens are also made for replies that are never let out."""
         if isinstance(event, ev.TurnEnd | ev.TurnStart):
             self._prompt = self._tokens = 0
+            self.asked = None if isinstance(event, ev.TurnEnd) else self.asked
+        elif isinstance(event, ev.Transcript) and event.final:
+            self.asked = event
         elif isinstance(event, ev.Token):
             self._prompt, self._tokens = self._prompt or event.length, self._tokens + 1
 
@@ -141,6 +145,10 @@ class Output(Items):
                 self.tell(wire.TRANSCRIBED, fields)
 
     def _end(self, end: ev.End) -> None:
+        if end.reason == "invalid" and self._speech and not self.active:  # it failed before it was let out
+            self.begin()
+            if self.asked:
+                self._transcribe(self.asked.text)
         if self.muted:
             self.muted = False
         elif response := self.active:
