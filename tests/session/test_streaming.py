@@ -109,7 +109,7 @@ def test_after_any_mix_of_operations_the_logits_equal_a_fresh_pass(tiny):
         def interrupt(self, played):
             self.session.interrupt(played)
 
-        @precondition(lambda self: self.session.answered and not self.session.listening)
+        @precondition(lambda self: self.session.core.answered and not self.session.listening)
         @rule(undo=st.booleans())
         def take_back(self, undo):
             self.session.undo() if undo else self.session.resume_turn()

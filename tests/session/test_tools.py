@@ -178,7 +178,7 @@ def test_a_coroutine_that_times_out_is_cancelled():
     session = StreamingSession(engine_of(bot), Settings(tool_timeout=0.05), tools=[Tool("f", function=hang)])
     list(session.generate("Go"))
     assert cancelled.wait(TIMEOUT) and "timed out" in bot.seen()[-1][1]
-    assert session.runner.due() is None
+    assert session.core.runner.due() is None
 
 
 @pytest.mark.parametrize("timed_out", [False, True])
@@ -195,7 +195,7 @@ def test_a_result_that_comes_after_its_reply_enters_the_history_and_is_told(time
     list(reply) if timed_out else session.interrupt()
     assert timed_out == ("timed out" in str(session.history))
     release.set()
-    until(lambda: session.runner.due() == 0)
+    until(lambda: session.core.runner.due() == 0)
     list(session.generate("Thanks."))
     assert bot.seen()[-3:] == [("tool", "Booked."), ("system", UNTOLD), ("user", "Thanks.")]
 

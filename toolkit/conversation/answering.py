@@ -58,7 +58,7 @@ class Answering(Floor):
             event = next(reply.steps, None) or self._end("cancelled")  # none is left after a Ctrl-C
         except Exception as error:
             event = self._end("invalid", logged(error))
-            self._refused = 0 if self.session.answered else self.session.turn
+            self._refused = 0 if self.session.core.answered else self.session.turn
         reply.take(event)
         if isinstance(event, ev.Transcript) and event.final:
             if reply.unwanted:
@@ -91,7 +91,7 @@ class Answering(Floor):
         quiet = not self._activity.active or self.options.push_to_talk or not reply.pause
         if self._phase == Holding(reply) and quiet and reply.is_due():
             reply.released = True
-            if reply.pause and reply.ended and not self.session.answered:  # it was only a noise
+            if reply.pause and reply.ended and not self.session.core.answered:  # it was only a noise
                 self._out += [
                     e for e in reply.deliverable() if isinstance(e, ev.End) and e.reason == "invalid"
                 ]

@@ -56,11 +56,11 @@ class Turns(Answering):
             yield Job(lambda: self._retire(self._clock()), phase.reply.player.ends, now)
         if phase == Waiting() and not session.listening:
             yield Job(partial(self._act, StreamingSession.begin_turn), now, now + BACKGROUND)
-        elif phase == Waiting() and (session.greets or session.has_news):
+        elif phase == Waiting() and (session.greets or session.core.history.has_news):
             start = StreamingSession.greet if session.greets else StreamingSession.respond
             yield Job(partial(self._close_turn, start=start), now, now + BACKGROUND)
         if not reply or (isinstance(phase, Speaking) and reply.ended):
-            if (result := session.runner.due()) is not None:
+            if (result := session.core.runner.due()) is not None:
                 yield Job(partial(self._work_ahead, restart=True), now + result, now + BACKGROUND)
             if self._has_prefill or self._anticipating:
                 yield Job(self._work_ahead, now, now + (BACKGROUND if self._has_prefill else IDLE))

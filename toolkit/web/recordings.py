@@ -67,7 +67,7 @@ class Recording:
         if earlier and earlier.trace.events:
             self.trace.meta, self.trace.events[:] = earlier.trace.meta, earlier.trace.events
             for event in self.trace.events:
-                session.turn = max(session.turn, event.turn)
+                session.core.turn = max(session.turn, event.turn)
                 self._samples += len(event.samples) if isinstance(event, ev.UserAudio | ev.Audio) else 0
             self.cut, self._outlined = earlier.cut, min(earlier._outlined, len(self.trace.events))
             now, turn, voice = session.clock(), session.turn, session.engine.voice
