@@ -13,10 +13,10 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
-from tests.fakes import TIMEOUT, of_kind, until
+from tests.fakes import TIMEOUT, WordVoice, of_kind, until
 from tests.models.remote.loopback import closed_port, of
 from tests.session.bots import add, engine_of, pull_to, said
-from toolkit import StreamingSession
+from toolkit import StreamingSession, load_engine
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError, ToolkitError
 from toolkit.generation.chat import Call, Chat, Message, Settings
@@ -162,6 +162,13 @@ def test_a_named_model_is_used_however_the_service_lists_and_none_is_guessed(ser
     assert (server.requests[0]["model"], endpoint.positions) == (name, positions)
     with pytest.raises(ToolkitError, match="one with --llm"):
         ChatEndpoint(server.url)
+
+
+def test_the_engine_knows_that_its_requests_may_cost_money(server):
+    ears = SimpleNamespace(rate=16_000, transcribe=lambda samples: "")
+    engine = load_engine(asr=ears, voice=WordVoice(), llm_url=server.url, warm=False)
+    events = list(StreamingSession(engine).generate("Hello"))
+    assert engine.endpoint and [step.name for step in of(ev.Step, events)].count("request") == 1
 
 
 def test_replies_share_one_connection_and_outlive_it(server):
@@ -330,7 +337,7 @@ def test_every_wait_is_announced_and_a_retry_can_be_cancelled(server, monkeypatc
     monkeypatch.setattr(chat_replier, "time", SimpleNamespace(monotonic=time.monotonic, sleep=slept.append))
     reply = responder_at(server.url).reply(CHAT, "Hello")
     while not slept:
-        assert next(reply).waits
+        assert (step := next(reply)).waits or step.name == "request"
     reply.close()
     assert len(server.requests) == 1
 

@@ -29,6 +29,8 @@ class ChatEndpoint:
     `name` may be left out if the server lists only one. `fields` are added to each request.
     """
 
+    waits = True
+
     def __init__(self, url: str, name: str | None = None, fields: Mapping[str, Any] | None = None) -> None:
         base = httpx2.URL(address(url, ("http", "https"), "/v1"))
         self._base = base.copy_with(path=base.path.removesuffix("/chat/completions"))

@@ -33,6 +33,8 @@ TEMPLATE = re.compile(r"jinja|template|\broles?\b|unsupported", re.IGNORECASE)
 
 
 class EndpointReplier:
+    waits = True
+
     def __init__(self, endpoint: ChatEndpoint) -> None:
         self._endpoint, self.positions = endpoint, endpoint.positions
         self._contexts: dict[str, CallContext] = {}
