@@ -1,5 +1,6 @@
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -90,15 +91,28 @@ def test_only_the_stretch_and_channel_that_a_row_names_are_read(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.stack([RAMP, -RAMP], axis=1), 8000, "FLOAT")
     rows = "audio,offset,duration,channel\na.wav,,1.95,0\na.wav,0.5,1,1\na.wav,1.5,1,\na.wav,3,,\n"
     kaldi = {"k/wav.scp": "a sph2pipe -f wav -p -c 2 a.wav |", "k/segments": "u a 0.5 1.5\nv a 1 -1"}
+    kaldi |= {"five/wav.scp": "a a.wav", "five/segments": "u a 0.5 1.5 1\nv a 0.5 1.5 A", "five/text": "\n"}
     lay_out(tmp_path, {"list.csv": rows} | kaldi)
+    right, left = read_manifest(tmp_path / "five")
     whole, part, *beyond = read_manifest(tmp_path / "list.csv")
     segment, to_the_end = read_manifest(tmp_path / "k")
-    for clip, sound in (whole, RAMP), (part, -RAMP[4000:12000]), (to_the_end, -RAMP[8000:]):
+    middle = RAMP[4000:12000]
+    wanted = (whole, RAMP), (to_the_end, -RAMP[8000:]), (left, middle)
+    for clip, sound in (*wanted, *((clip, -middle) for clip in (part, segment, right))):
         np.testing.assert_array_equal(clip.read()[0], sound)
-    np.testing.assert_array_equal(segment.read()[0], part.read()[0])
     for clip in beyond:
-        with pytest.raises(InputError, match=r"lasts 2\.00 s"):
+        with pytest.raises(InputError, match=r"lasts 2\.00 s|no audio after 3 s"):
             clip.read()
+
+
+def test_a_segment_of_a_long_recording_costs_its_own_length(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.tile(RAMP, 250), 1000)  # over an hour
+    tracemalloc.start()
+    try:
+        lengths = [len(Clip("a", tmp_path / "a.wav", offset=at, duration=2).read()[0]) for at in (0, 3700)]
+        assert lengths == [2000, 2000] and tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("command", ["touch ran |", "sox a.wav -t wav - speed 0.9 |", "cat a.wav | rev |"])
@@ -134,17 +148,40 @@ def test_a_call_has_the_callers_turns_and_the_agents_timing(tmp_path):
     assert read_manifest(tmp_path) == [caller]
 
 
-def test_full_duplex_bench_gives_its_inputs_and_where_the_outputs_go(tmp_path):
-    files = {f"stop/1/{name}.wav": "" for name in ("input", "context", "interrupt", "output")}
-    files |= {
-        "stop/1/interrupt.json": [{"timestamp": [5, 7]}],
-        "turn/2/input.wav": "",
-        "bare/3/input.wav": "",
+def timed(start, sentence):
+    return [
+        {"text": word, "timestamp": [start + n, start + n + 1]} for n, word in enumerate(sentence.split())
+    ]
+
+
+def test_full_duplex_bench_gives_its_inputs_their_words_and_ends_and_where_the_outputs_go(tmp_path):
+    speakers = [
+        {"speaker": 0, "item": timed(2, "Fine thanks and you")},
+        {"speaker": 1, "item": timed(0, "All well")},
+    ]
+    samples = {
+        "bare": {"output-0a1b2c3d.wav": ""},
+        "overlap": {
+            "clean_input.wav": "",
+            "metadata.json": {"context_text": "Tea?", "current_turn_text": "No, milk.", "timestamps": [4, 6]},
+        },
+        "pause": {"transcription.json": timed(0, "Well then")},
+        "stop": {
+            "context.wav": "",
+            "output.wav": "",
+            "interrupt.json": [{"context": "Tea?", "interrupt": "Wait.", "timestamp": [5, 7]}],
+        },
+        "turn": {"transcription.json": speakers, "turn_taking.json": [{"timestamp": [2, 2.4]}]},
     }
-    files["turn/2/turn_taking.json"] = [{"text": "[TURN-TAKING]", "timestamp": [2.5, 3]}]
-    files["turn/2/transcription.json"] = [{"text": "Hello"}, {"text": "there"}]
-    lay_out(tmp_path, files)
-    bare, stop, turn = read_manifest(tmp_path)
-    assert (stop.name, stop.output) == ("stop/1/input.wav", tmp_path / "stop/1/output.wav")
-    assert bare.output and stop.row["interrupt"] == [{"timestamp": [5, 7]}]
-    assert (turn.text, turn.speech_end) == ("Hello there", 2.5)
+    for task, files in samples.items():
+        lay_out(tmp_path / task / "1", files | {"input.wav": ""})
+    clips = read_manifest(tmp_path)
+    assert [(clip.name, clip.text, clip.speech_end, clip.output.name) for clip in clips] == [
+        ("bare/1/input.wav", None, None, "output.wav"),
+        ("overlap/1/clean_input.wav", "Tea?", None, "clean_output.wav"),
+        ("overlap/1/input.wav", "Tea? No, milk.", 6, "output.wav"),
+        ("pause/1/input.wav", "Well then", None, "output.wav"),
+        ("stop/1/input.wav", "Tea? Wait.", 7, "output.wav"),
+        ("turn/1/input.wav", "All well", 2, "output.wav"),
+    ]
+    assert clips[-1].output.parent == tmp_path / "turn/1" and clips[-1].row["transcription"] == speakers

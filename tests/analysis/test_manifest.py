@@ -23,6 +23,9 @@ FORMS = {
     "semicolons": "sep=;\nAudio;TEXT;Speech End\na.wav;oh, hi;1,25\n;;\nmy clips\\é.flac;;n/a\n".encode(),
     "title and blank rows": f"My clips, take 2\n\n{CSV}\n,,\n".encode(),
     "tabs and other names": "sentence\tpath\tspeechEnd\noh, hi\ta.wav\t1.25\n\tmy clips/é.flac\n".encode(),
+    "total": f"{CSV}Total:,,1.25\n".encode(),
+    "title that names a column": f"Transcript\nsaved on Monday\n{CSV}".encode(),
+    "table with comments": CSV.replace("my clips", "# soon, more\n#todo\nmy clips").encode(),
     "header again": CSV.replace("my clips", "audio,text,speech_end\nmy clips").encode(),
     "indented list": json.dumps([json.loads(line) for line in JSONL.splitlines()], indent=2).encode(),
     "pasted table": f"```csv\n{CSV}\n```\n".encode(),
@@ -61,6 +64,11 @@ def test_manifests_as_people_save_them(tmp_path, form):
         (b'audio,text\na.wav,"I will go\nb.wav,That is all."\n', "line 2 may have a quote"),
         (b"conversation,text\nsums,a\nSums,b\n", "line 3: conversation 'Sums' may or may not be 'sums'"),
         (b"audio,kind,onset\na.wav,cough,1\n", "line 2: kind must be one of"),
+        (b"audio,kind\na.wav,bakchannel\n", "line 2: kind must be .* not 'bakchannel'"),
+        (b"text,expect\nhi,[a] or [b]\n", "line 2: expect is no valid list"),
+        (b"id,utterance\n1,hi\n2,text\n3,ho\n", "no header with an 'audio' column"),
+        (b"audio;offset\na.wav;600\nb.wav;1,200\n", "line 3: offset 1,200 may be thousands"),
+        (b"audio;offset\na.wav;0,5\nb.wav;1.200\n", "line 3: offset 1.200 may be thousands"),
         (b"audio,onset,until\na.wav,2,1\n", "line 2: until must be later"),
         (b"audio,channel\na.wav,0.5\n", "line 2: channel must be a whole number"),
         (b"audio,duration\na.wav,0\n", "line 2: duration must be above 0"),
@@ -73,6 +81,61 @@ def test_manifests_as_people_save_them(tmp_path, form):
 def test_a_bad_manifest_is_named_with_its_line_and_cause(tmp_path, data, cause):
     with pytest.raises(InputError, match=f"clips.txt: .*{cause}"):
         read(tmp_path, data)
+
+
+@pytest.mark.parametrize("word", ["path", "audio", "text", "file", "Play song.mp3", "#1", "hi", "Total"])
+@pytest.mark.parametrize("row", ["{text}", "#{n},{text}", "{text},path", "{n}|{text}|{text}"])
+def test_no_cell_of_a_script_is_taken_for_a_header_a_comment_or_a_repeat(tmp_path, row, word):
+    header = {"{text}": "text", "#{n},{text}": "id,text", "{text},path": "text,expect"}.get(row, "")
+    texts = ["hi", word, "Open a.wav", word, "bye"]
+    lines = [header, *(row.format(n=n, text=text) for n, text in enumerate(texts))]
+    clips = read(tmp_path, "\n".join(lines).encode())
+    assert [text for _, text, _ in clips] == texts
+    assert len({name for name, _, _ in clips}) == len(texts)
+
+
+@pytest.mark.parametrize("cell", ["4|four", '["4", "four"]', "['4', 'four']", "[4, four]", "[“4”, “four”]"])
+def test_alternatives_in_one_cell(tmp_path, cell):
+    (tmp_path / "script.tsv").write_text(f"text\texpect\nTwo and two?\t{cell}\nTOTAL\t1\n")
+    assert [clip.expect for clip in read_manifest(tmp_path / "script.tsv")] == [("4", "four")]
+
+
+def test_a_kind_is_understood_however_it_is_spelt(tmp_path):
+    written = ["back-channel", "Back channels", "interrupt", "user_interruption", "Barge-in", "NOISE", "turn"]
+    (tmp_path / "m.csv").write_text("audio,kind\n" + "\n".join(f"{kind}.wav,{kind}" for kind in written))
+    kinds = [clip.kind for clip in read_manifest(tmp_path / "m.csv")]
+    assert kinds == [*["backchannel"] * 2, *["interruption"] * 3, "noise", None]
+
+
+@pytest.mark.parametrize(("column", "audio"), [("id", "{}.wav"), ("Utterance ID", "wavs/{}.ogg")])
+def test_ids_name_the_recordings_beside_them(tmp_path, column, audio):
+    (tmp_path / "wavs").mkdir()
+    (tmp_path / audio.format("02")).touch()
+    (tmp_path / "metadata.csv").write_text(f"{column},transcription\n01,hi\n02,ho\n")
+    missing, found = read_manifest(tmp_path)
+    assert (found.path, found.text) == (tmp_path / audio.format("02"), "ho")
+    with pytest.raises(InputError, match="01: no such file"):
+        missing.read()
+    (tmp_path / "metadata.csv").write_text(f"{column},transcription\n1,hi\n2,ho\n")
+    with pytest.raises(InputError, match="names none of the recordings"):
+        read_manifest(tmp_path)
+
+
+def test_linked_folders_are_read_once_and_a_blank_transcript_is_none(tmp_path):
+    for name, text in {"set/own/a": " \n", "elsewhere/b": "hi", "other/c": "no"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / f"{name}.wav").touch()
+        (tmp_path / f"{name}.txt").write_text(text)
+    for link, target in {"linked": "../elsewhere", "alias": "own", "loop": ".", "up": ".."}.items():
+        (tmp_path / "set" / link).symlink_to(target)
+    found = [(clip.name, clip.text) for clip in read_manifest(tmp_path / "set")]
+    assert found == [("linked/b.wav", "hi"), ("own/a.wav", None)]
+
+
+def test_a_manifest_may_pass_128_mib(tmp_path):
+    rows = "".join(f"{'0' * 2**16}\t{n}.mp3\thi\n" for n in range(2**11))
+    (tmp_path / "validated.tsv").write_text(f"client_id\tpath\tsentence\n{rows}")
+    assert len(read_manifest(tmp_path)) == 2**11
 
 
 def test_paths_start_at_the_manifest_and_find_either_spelling_of_an_accent(tmp_path):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import functools
+import json
 import math
 import re
 import unicodedata
@@ -13,37 +14,29 @@ from typing import Any
 from toolkit.errors import InputError, require
 from toolkit.streams.output import cause, one_line
 
-MAX_BYTES = 2**27
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+MAX_BYTES = 2**31
 
 
-def read_text(path: Path) -> str:
-    """A file's text with plain line ends. It is UTF-8, or else as its byte-order mark says."""
+def read_text(path: Path, may_be_blank: bool = False) -> str:
+    """A file's text with plain line ends. Only Unicode is read: a guessed code page would change words."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        require(len(data) <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-        text = re.sub(r"\r+\n?", "\n", _decode(data)).replace("\ufeff", "").rstrip("\x1a")
+        require(not path.is_char_device(), "it is a device, not a file")
+        require(path.stat().st_size <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES >> 30} GiB")
+        data = path.read_bytes()
+        text = re.sub(r"\r+\n?", "\n", data.decode(json.detect_encoding(data)))
+        text = text.replace("\ufeff", "").rstrip("\x1a")
         require("\0" not in text, "it is not UTF-8 text")
-        require(text.strip(), "it is empty")
+        require(may_be_blank or text.strip(), "it is empty")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        remedy = f"line {line} is not UTF-8 text; save the file as UTF-8"
+        raise InputError(f"Cannot read {one_line(path)}: {remedy}.") from error
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {one_line(path)}: {cause(error)}.") from error
     return text
 
 
-def _decode(data: bytes) -> str:
-    try:
-        return data.decode(next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8"))
-    except UnicodeDecodeError as error:  # a guessed code page would silently change paths and words
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8") from error
-
-
+@functools.lru_cache(maxsize=1024, typed=True)  # each row of a manifest has the same keys
 def field_name(text: object) -> str:
     """`Speech End`, `speech-end` and `speechEnd` are all `speech_end`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", str(text)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,15 +69,17 @@ class Clip:
         """The clip's own channel and stretch of its file, and the rate."""
         if self.path is None:
             raise InputError(f"{one_line(self.name)} has text and no audio, so a voice must speak it.")
-        samples, rate = read_audio(self.path, self.channel)
-        whole = len(samples) / rate
-        end = self.offset + (self.duration or whole)
-        require(
-            self.offset < whole and (end <= whole + END_SLACK or not (self.offset and self.duration)),
-            f"{one_line(self.path)} lasts {whole:.2f} s, too little for that offset and duration.",
-        )
-        if self.offset or end < whole - END_SLACK:  # a whole file's duration is often rounded
-            samples = samples[round(self.offset * rate) : round(end * rate)].copy()
+        stop = self.offset + (self.duration or math.inf)
+        if self.offset:
+            samples, rate = read_audio(self.path, self.channel, self.offset, stop)
+            end = self.offset + len(samples) / rate
+            require(
+                not self.duration or stop <= end + END_SLACK,
+                f"{one_line(self.path)} lasts {end:.2f} s, too little for that offset and duration.",
+            )
+        else:  # a whole file's duration is often rounded, so see whether the file ends about there
+            samples, rate = read_audio(self.path, self.channel, stop=stop + 2 * END_SLACK)
+            samples = samples[: round(stop * rate)] if len(samples) / rate > stop + END_SLACK else samples
         seconds, last_turn = len(samples) / rate, self.turns[-1].start if self.turns else None
         for label, time in (("speech_end", self.speech_end), ("onset", self.onset), ("last turn", last_turn)):
             require(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
@@ -10,25 +11,34 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from toolkit.analysis.manifest.calls import read_turns
 from toolkit.analysis.manifest.clip import KINDS, Clip
-from toolkit.analysis.manifest.rows import COLUMNS, Rows, is_audio
-from toolkit.analysis.typed_text import number, unique_fields
+from toolkit.analysis.manifest.rows import AUDIO_SUFFIXES, COLUMN_OF, COLUMNS, Rows, is_audio
+from toolkit.analysis.typed_text import field_name, number, unique_fields
 from toolkit.errors import InputError, require
 from toolkit.generation.chat import check_text
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # in place of a number or a label
 NUMBERS = ("speech_end", "onset", "until", "offset", "duration", "channel")
-AUDIO_FOLDERS = ("", "clips", "wavs")  # the last two are Common Voice's and LJSpeech's
+AUDIO_FOLDERS = ("", "clips", "wavs", "wav", "audio", "data")  # Common Voice has clips, LJSpeech wavs
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_KIND = re.compile(  # without marks; the words outside a group mean an ordinary turn
+    r"(?:user)?(?:(?P<backchannel>backchannel)|(?P<interruption>interrupt(?:ion)?|bargein)|"
+    r"(?P<noise>noise)|turn|utterance|question|conversation|read|spontaneous|normal)s?|speech"
+)
 
 
 def to_clips(rows: Rows, folder: Path) -> list[Clip]:
+    _check_thousands(rows)
+    ids = _id_column([row for _, row in rows], folder)
     clips: dict[str, Clip] = {}
-    turns: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
     spellings: dict[str, str] = {}
     for line, row in rows:
         try:
-            clip = _clip(row, folder)
+            clip = _clip(row, folder, ids)
             if label := unicodedata.normalize("NFC", clip.conversation or ""):
                 first = spellings.setdefault(
                     unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
@@ -36,8 +46,11 @@ def to_clips(rows: Rows, folder: Path) -> list[Clip]:
                 require(
                     first == label, f"conversation {label!r:.40} may or may not be {first!r:.40}; rename one"
                 )
-                turns[label] += 1
-                clip = replace(clip, name=f"{label}#{turns[label]}", conversation=label)
+                uses[label] += 1
+                clip = replace(clip, name=f"{label}#{uses[label]}", conversation=label)
+            elif not clip.path and clip.name in clips:  # a script may say the same again
+                uses[clip.name] += 1
+                clip = replace(clip, name=f"{clip.name} ({uses[clip.name] + 1})")
             require(clip.name not in clips, f"{clip.name} is listed twice")
         except InputError as error:
             raise InputError(f"line {line}: {error}") from error
@@ -45,11 +58,42 @@ def to_clips(rows: Rows, folder: Path) -> list[Clip]:
     return list(clips.values())
 
 
-def _clip(row: Mapping[str, Any], folder: Path) -> Clip:
+def _check_thousands(rows: Rows) -> None:
+    """An offset of 1,234 is a second or twenty minutes, unless the other numbers show the decimal mark."""
+    times = [
+        (line, column, cell.strip())
+        for line, row in rows
+        for key, cell in row.items()
+        if (column := COLUMN_OF.get(field_name(key))) in NUMBERS and isinstance(cell, str)
+    ]
+    mark = "," if any("," in cell and not _THOUSANDS.fullmatch(cell) for *_, cell in times) else "."
+    for line, column, cell in times:
+        if column in ("offset", "onset", "until") and _THOUSANDS.fullmatch(cell):
+            require(
+                mark in cell, f"line {line}: {column} {cell} may be thousands; leave out the mark, or add a 0"
+            )
+
+
+def _id_column(rows: list[dict[str, Any]], folder: Path) -> str | None:
+    """Where no column is the audio, one that has a name of its own for each row, and names recordings."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    if any(field_name(key) in COLUMNS["audio"] for key in keys):
+        return None
+    for key in keys:
+        names = [str(row[key]).strip() for row in rows if _given(row.get(key))]
+        distinct = field_name(key) not in COLUMN_OF and len(set(names)) == len(names)
+        if distinct and any(is_audio(_find(name, folder)) for name in names):
+            return key
+    return None
+
+
+def _clip(row: Mapping[str, Any], folder: Path, ids: str | None) -> Clip:
     fields = unique_fields(row.items())
     cell = {
         column: next((fields[n] for n in names if n in fields), None) for column, names in COLUMNS.items()
     }
+    if ids is not None:
+        cell["audio"] = _text(row.get(ids), ids)
     end, onset, until, offset, duration, channel = (
         number(cell[name], name) if _given(cell[name]) else None for name in NUMBERS
     )
@@ -59,7 +103,6 @@ def _clip(row: Mapping[str, Any], folder: Path) -> Clip:
         _text(cell[name], name) if _given(cell[name]) else None
         for name in ("conversation", "language", "kind")
     )
-    kind = kind and kind.lower()
     name = unicodedata.normalize("NFC", audio).replace("\\", "/") if audio else text or ""
     name += f":{channel:g}" if channel else ""
     name += f"@{round(start, 3)}" if (start := (offset or 0) + (onset or 0)) else ""
@@ -73,7 +116,7 @@ def _clip(row: Mapping[str, Any], folder: Path) -> Clip:
         end,
         conversation=conversation,
         expect=_alternatives(cell["expect"]),
-        kind=kind if kind in KINDS or onset is not None else None,  # data sets have other uses for the word
+        kind=_kind(kind) if kind else None,
         onset=onset,
         until=until,
         language=language,
@@ -95,9 +138,28 @@ def _text(value: object, column: str) -> str | None:
     return None if value is None else " ".join(str(value).split()) or None
 
 
+def _kind(written: str) -> str | None:
+    if known := _KIND.fullmatch(field_name(written).replace("_", "")):
+        return known.lastgroup
+    raise InputError(
+        f"kind must be one of {', '.join(KINDS)} or turn, not {written!r:.40}; "
+        "rename the column if it means something else"
+    )
+
+
 def _alternatives(value: object) -> tuple[str, ...]:
-    given = value if isinstance(value, list) else (_text(value, "expect") or "").split("|")
-    return tuple(filter(None, (_text(each, "expect") for each in given)))
+    if not isinstance(value, list):
+        text = _text(value, "expect") or ""
+        value = _list(text) if text.startswith("[") and text.endswith("]") else text.split("|")
+    return tuple(filter(None, (_text(each, "expect") for each in value)))
+
+
+def _list(text: str) -> list[object]:
+    """A list in a cell, as JSON or Python writes it, or as it is typed."""
+    try:
+        return list(yaml.load(re.sub("[“”]", '"', text), yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"expect is no valid list: {text!r:.60}; put | between alternatives") from error
 
 
 def _audio(value: object, row: Mapping[str, Any]) -> str | None:
@@ -108,18 +170,27 @@ def _audio(value: object, row: Mapping[str, Any]) -> str | None:
         return path.strip()
     require(value is None or isinstance(value, str), "there is no path under 'audio'")
     for column, other in row.items():
-        require(not is_audio(other), f"there is no path under 'audio'; rename {column!r} if that is it")
+        sentence = field_name(column) in COLUMN_OF and " " in str(other).strip()
+        require(
+            sentence or not is_audio(other),
+            f"there is no path under 'audio'; rename {column!r} if that is it",
+        )
     return None
 
 
 def locate(name: str, folder: Path) -> Path:
+    return Path(_find(name, folder) or folder / name.replace("\\", "/"))
+
+
+def _find(name: str, folder: Path) -> str | None:
     """The file meant, even with Windows' separators, the other encoding of accents, or no extension."""
+    name = os.path.expanduser(name) if name.startswith("~/") else name  # noqa: PTH111
     slashed = name.replace("\\", "/")
     spellings = (name, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed))
     paths = (
-        folder / inner / (os.path.expanduser(spelling) if name.startswith("~/") else spelling + suffix)  # noqa: PTH111
-        for suffix in ("", ".wav", ".flac", ".mp3")
+        os.path.join(folder, inner, spelling + suffix)  # noqa: PTH118 (a corpus has a million rows)
+        for suffix in (("",) if is_audio(name) else (*AUDIO_SUFFIXES, ".WAV", ""))
         for inner in AUDIO_FOLDERS
         for spelling in dict.fromkeys(spellings)
     )
-    return next((path for path in paths if os.path.exists(path) and not path.is_dir()), folder / slashed)  # noqa: PTH110
+    return next((path for path in paths if os.path.isfile(path)), None)  # noqa: PTH113

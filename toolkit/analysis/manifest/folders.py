@@ -5,17 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from toolkit.analysis.manifest.calls import read_turns
 from toolkit.analysis.manifest.clip import Clip
 from toolkit.analysis.manifest.columns import to_clips
+from toolkit.analysis.manifest.full_duplex_bench import read_sample
 from toolkit.analysis.manifest.kaldi import keyed_lines, read_kaldi
-from toolkit.analysis.manifest.rows import is_audio, json_rows, read_rows
-from toolkit.analysis.typed_text import number, read_text
+from toolkit.analysis.manifest.rows import is_audio, read_rows
+from toolkit.analysis.typed_text import read_text
 from toolkit.errors import InputError, require
 from toolkit.streams.output import one_line
 
@@ -24,8 +24,6 @@ LISTINGS = (  # best first
     "wav.scp", "validated.tsv", "test.tsv", "dev.tsv", "train.tsv", "manifest.json",
 )  # fmt: skip
 SIDECARS = (".txt", ".lab", ".normalized.txt")
-DUPLEX_BENCH = {"input.wav": "output.wav", "clean_input.wav": "clean_output.wav"}
-DUPLEX_LABELS = ("pause.json", "turn_taking.json", "interrupt.json", "transcription.json", "metadata.json")
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +37,9 @@ def read_listing(path: Path) -> list[Clip]:
     try:
         clips = to_clips(read_rows(text), path.parent)
         require(clips, "it lists no clips")
+        if path.stem.lower() == "metadata" and not any(clip.path for clip in clips):  # a corpus, not a script
+            unnamed = any(is_audio(file.name) for file in path.parent.rglob("*"))
+            require(not unnamed, "it names none of the recordings beside it; put their paths under 'audio'")
     except InputError as error:
         raise InputError(f"Cannot read {one_line(path)}: {one_line(error)}.") from error
     return clips
@@ -48,9 +49,8 @@ def read_folder(root: Path) -> list[Clip]:
     """A folder with a listing gives what that lists. Any other gives its audio, and its folders' clips."""
     listed: list[Clip] = []
     loose: list[Clip] = []
-    for place, inner, names in os.walk(root):
-        folder, files = Path(place), {name.lower(): name for name in names}
-        inner[:] = sorted(name for name in inner if not name.startswith("."))
+    for folder, inner, names in _walk(root):
+        files = {name.lower(): name for name in names}
         if listings := [files[name] for name in LISTINGS if name in files]:
             if listings[1:]:
                 log.warning(
@@ -65,58 +65,49 @@ def read_folder(root: Path) -> list[Clip]:
     return listed + sorted(unlisted, key=lambda clip: clip.name.split("/"))
 
 
+def _walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, through links too, but to no folder twice, and to none that is hidden or above `root`."""
+    seen = {root.resolve(), *root.resolve().parents}
+    for place, inner, names in os.walk(root, followlinks=True):
+        folders = [Path(place, name) for name in sorted(inner) if not name.startswith(".")]
+        inner.clear()
+        for folder in sorted(folders, key=Path.is_symlink):  # a folder's own name before a link's
+            if (real := folder.resolve()) not in seen:
+                seen.add(real)
+                inner.append(folder.name)
+        yield Path(place), inner, names
+
+
 def recording(path: Path, transcripts: Mapping[str, str] | None = None) -> Clip:
     """One audio file, with the text or the call's word times that lie beside it."""
     words = path.with_suffix(".json")
-    if _has_text(words) and re.match(r'\s*\[\s*\{(?=[^}]*"speaker")(?=[^}]*"word")', read_text(words)):
+    if re.match(r'\s*\[\s*\{(?=[^}]*"speaker")(?=[^}]*"word")', _text_in(words)):
         return Clip(path.name, path, channel=0, turns=read_turns(words, 0))
-    sidecar = next(filter(_has_text, (path.with_name(path.stem + suffix) for suffix in SIDECARS)), None)
+    sidecars = (_text_in(path.with_name(path.stem + suffix)) for suffix in SIDECARS)
     known = _librispeech(path.parent) if transcripts is None else transcripts
-    text = read_text(sidecar) if sidecar else known.get(path.stem, "")
+    text = next(filter(None, sidecars), known.get(path.stem, ""))
     return Clip(path.name, path, " ".join(text.split()) or None)
 
 
 def _recordings(folder: Path, files: list[str]) -> list[Clip]:
     audio = [name for name in files if is_audio(name) and not name.startswith(".")]
-    only_inputs = set(audio) <= {*DUPLEX_BENCH, *DUPLEX_BENCH.values()} and "input.txt" not in files
-    if "input.wav" in audio and (only_inputs or set(files) & set(DUPLEX_LABELS)):
-        return [_duplex_sample(folder / name) for name in DUPLEX_BENCH if name in audio]
     transcripts = _librispeech(folder)
-    return [recording(folder / name, transcripts) for name in audio]
+    return read_sample(folder, audio) or [recording(folder / name, transcripts) for name in audio]
 
 
 def _librispeech(folder: Path) -> dict[str, str]:
     return {name: text for file in folder.glob("[!.]*.trans.txt") for name, text in keyed_lines(file).items()}
 
 
-def _duplex_sample(path: Path) -> Clip:
-    """A sample of Full-Duplex-Bench. Its row holds its labels, each under the name of its file."""
-    labels: dict[str, Any] = {}
-    for file in filter(_has_text, map(path.with_name, DUPLEX_LABELS)):
-        text = read_text(file)
-        try:
-            labels[file.stem] = [row for _, row in json_rows(text)]
-        except InputError as error:
-            raise InputError(f"Cannot read {one_line(file)}: {error}.") from error
-    text = " ".join(str(word["text"]) for word in labels.get("transcription", ()) if "text" in word)
-    end: float | None
-    match labels.get("turn_taking"):
-        case [{"timestamp": [time, *_]}]:
-            end = number(time, f"the timestamp in {one_line(path.with_name('turn_taking.json'))}")
-        case _:
-            end = None
-    return Clip(
-        path.name, path, text or None, end, output=path.with_name(DUPLEX_BENCH[path.name]), row=labels
-    )
-
-
 def _within(clip: Clip, folder: Path, root: Path) -> Clip:
     """Names start from the root, so that two folders can use the same ones."""
+    if folder == root:
+        return clip
     prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
     return replace(
         clip, name=prefix + clip.name, conversation=clip.conversation and prefix + clip.conversation
     )
 
 
-def _has_text(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > 0
+def _text_in(path: Path) -> str:
+    return read_text(path, may_be_blank=True).strip() if path.is_file() else ""

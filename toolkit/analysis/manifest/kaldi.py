@@ -26,11 +26,13 @@ def read_kaldi(folder: Path) -> list[Clip]:
     clips = []
     for name, segment in (segments or {name: f"{name} 0 -1" for name in sources}).items():
         try:
-            require(len(segment.split()) == 3, "a segment is a recording, a start and an end")
-            source, *times = segment.split()
+            source, *fields = segment.split() or [""]
+            require(len(fields) in (2, 3), "a segment is a recording, a start, an end and perhaps a channel")
             require(source in sources, f"wav.scp has no {source}")
-            start, end = (number(time, "a segment's time") for time in times)
+            start, end = (number(time, "a segment's time") for time in fields[:2])
             path, channel = _recording(sources[source], folder)
+            if fields[2:] and channel is None:  # a command that picks a channel leaves no other to choose
+                channel = _channel(fields[2])
             text, duration = " ".join(texts.get(name, "").split()) or None, None if end < 0 else end - start
             row = {"id": name, "text": text, "speaker": speakers.get(name)}
             clips.append(Clip(name, path, text, offset=start, duration=duration, channel=channel, row=row))
@@ -42,14 +44,21 @@ def read_kaldi(folder: Path) -> list[Clip]:
 def keyed_lines(path: Path) -> dict[str, str]:
     """Lines of a name and the rest, as Kaldi and LibriSpeech keep them."""
     table: dict[str, str] = {}
-    for name, rest in re.findall(r"(\S+)(.*)", read_text(path)):
+    for name, rest in re.findall(r"(\S+)(.*)", read_text(path, may_be_blank=path.name != "wav.scp")):
         require(name not in table, f"Cannot read {one_line(path)}: {one_line(name)} is listed twice.")
         table[name] = rest.strip()
     return table
 
 
 def _table(path: Path) -> dict[str, str]:
-    return keyed_lines(path) if path.name == "wav.scp" or (path.is_file() and path.stat().st_size) else {}
+    return keyed_lines(path) if path.is_file() else {}
+
+
+def _channel(written: str) -> int:
+    """Kaldi counts from 0, and telephone corpora say A and B."""
+    written = {"A": "0", "B": "1"}.get(written.upper(), written)
+    require(written.isdecimal(), f"a segment's channel must be a whole number, not {written!r:.40}")
+    return int(written)
 
 
 def _recording(source: str, folder: Path) -> tuple[Path, int | None]:

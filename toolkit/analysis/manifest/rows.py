@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
 
 from toolkit.analysis.typed_text import field_name
 from toolkit.errors import InputError, require
@@ -25,8 +27,14 @@ AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".we
 DELIMITERS = ",;\t|"
 UNQUOTED = "\t|"  # corpora that use these leave a sentence's quotes as they are
 MAX_TITLE_LINES = 50
+COLUMN_OF = {name: column for column, names in COLUMNS.items() for name in names}
 
-Rows: TypeAlias = Iterator[tuple[int, dict[str, Any]]]  # with the line that each begins on
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|average|mean)[.:]?(?:\t[\d=][^\t]*)*"
+)
+
+Rows: TypeAlias = list[tuple[int, dict[str, Any]]]  # with the line that each begins on
+log = logging.getLogger(__name__)
 
 
 def is_audio(name: object) -> bool:
@@ -37,9 +45,9 @@ def read_rows(text: str) -> Rows:
     text = re.sub(r"(?m)^```\w* *$", "", text)  # Markdown's fences, which come along with a paste
     if re.match(r"(\s*(#|//).*\n)*+\s*(\{|\[\s*[{\]])", text):
         return json_rows(text)
-    lines = io.StringIO(text).readlines()
-    if header := _find_header(lines, COLUMNS["audio"]) or _find_header(lines, COLUMNS["text"]):
-        return _table_rows(lines, *header)
+    lines = re.findall(r".*\n", text + "\n")
+    if header := _find_header(lines):
+        return _table_rows(lines, header)
     require(
         "|" in text.lstrip().partition("\n")[0],
         "it has no header with an 'audio' column or a 'text' column, and is neither JSON Lines nor audio",
@@ -51,7 +59,7 @@ def json_rows(text: str) -> Rows:
     """Objects one after another or in a list, each on any number of lines."""
     decoder = json.JSONDecoder(object_pairs_hook=_once_each, strict=False)
     between = re.compile(r"(?:[\s,\[\]]+|(?:#|//).*)*+")
-    position, counted, line = 0, 0, 1
+    rows, position, counted, line = [], 0, 0, 1
     while (gap := between.match(text, position)) and (position := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, position), position
         try:
@@ -61,7 +69,8 @@ def json_rows(text: str) -> Rows:
         except (ValueError, RecursionError) as error:
             raise InputError(f"line {line}: {error}") from error
         require(isinstance(record, dict), f"line {line} is not a JSON object")
-        yield line, record
+        rows.append((line, record))
+    return rows
 
 
 def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -73,61 +82,97 @@ def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def _ljspeech_rows(lines: list[str]) -> Rows:
     """`id|text|text as spoken`, with no header and no quoting."""
-    for number, line in enumerate(lines, 1):
-        if cells := [cell.strip() for cell in line.split("|") if cell.strip()]:
-            yield number, {"audio": cells[0], "text": cells[-1] if cells[1:] else None}
+    split = enumerate(([cell.strip() for cell in line.split("|") if cell.strip()] for line in lines), 1)
+    return [(n, {"audio": cells[0], "text": cells[-1] if cells[1:] else None}) for n, cells in split if cells]
 
 
-def _table_rows(lines: list[str], at: int, delimiter: str, header: list[str]) -> Rows:
-    names = list(map(field_name, header))
-    for name in {name for aliases in COLUMNS.values() for name in aliases}:
+class _Header(NamedTuple):
+    """A line as it would be read if it were the header."""
+
+    line: int
+    delimiter: str
+    cells: list[str]
+
+    @classmethod
+    def of(cls, line: int, text: str) -> _Header:
+        text = text[: csv.field_size_limit()]
+        splits = {d: next(csv.reader([text], delimiter=d, skipinitialspace=True)) for d in DELIMITERS}
+        delimiter = max(splits, key=lambda d: len(splits[d]))
+        return cls(line, delimiter, [cell.strip() for cell in splits[delimiter]])
+
+    @property
+    def columns(self) -> set[str]:
+        return {COLUMN_OF[name] for name in map(field_name, self.cells) if name in COLUMN_OF}
+
+    def continues(self, above: _Header) -> bool:
+        """Whether it may be just the next row of a table."""
+        return above.line + 1 == self.line and 1 < sum(map(bool, self.cells)) <= sum(map(bool, above.cells))
+
+
+def _find_header(lines: list[str]) -> _Header | None:
+    """The first line that names an audio or a text column, unless a later one stands over recordings."""
+    written = ((n, line) for n, line in enumerate(lines, 1) if re.match(r"(?!# )\W*\w", line))
+    top = [_Header.of(*each) for each in islice(written, MAX_TITLE_LINES)]
+    found = None
+    for above, this, below in zip([None, *top], top, [*top[1:], None], strict=False):
+        several = len(this.columns) > 1
+        is_row = above and this.continues(above) and (found or not several)
+        if is_row or not this.columns & {"audio", "text"}:
+            continue
+        over_audio = this.cells[1:] and "audio" in this.columns and below and any(map(is_audio, below.cells))
+        if over_audio or (several and not found):
+            return this
+        found = found or this
+    return found
+
+
+def _table_rows(lines: list[str], header: _Header) -> Rows:
+    width, names = len(header.cells), list(map(field_name, header.cells))
+    for name in COLUMN_OF:
         require(names.count(name) < 2, f"there are two columns named {name!r}")
-    while at < len(lines):
-        cells, count = _split(lines, at, delimiter, len(header))
-        comment = lines[at].startswith("#") and not is_audio(cells[0])
-        if "".join(cells).strip() and not comment and list(map(field_name, cells)) != names:
-            require(
-                not "".join(cells[len(header) :]).strip(),
-                f"line {at + 1} has more cells than the header; put quotes round any with {delimiter!r}",
-            )
-            yield at + 1, dict(zip(header, cells, strict=False))
-        at += count
-
-
-def _split(lines: list[str], at: int, delimiter: str, width: int) -> tuple[list[str], int]:
-    """The cells of the row that begins at a line, and how many lines it takes.
-
-    A quote that is not closed, or that would swallow other rows or cells, is not there to mark a cell.
-    """
-    plain = lines[at].rstrip("\n").split(delimiter)
-
-    def is_row(line: str) -> bool:
-        cells = line.split(delimiter)
-        return any(map(is_audio, cells)) if any(map(is_audio, plain)) else len(cells) == width > 1
-
-    rest = (lines[index] for index in range(at, len(lines)))
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+    sentences = width == 1 and header.columns == {"text"}  # whose commas are text
+    header = header._replace(delimiter="\t") if sentences else header
     try:
-        cells = next(reader)
-        swallows_cells = delimiter in UNQUOTED and len(cells) < len(plain) == width
-        if not (swallows_cells or any(map(is_row, lines[at + 1 : at + reader.line_num]))):
-            return cells, reader.line_num
-    except csv.Error:
-        if delimiter not in UNQUOTED and reader.line_num == 1 and lines[at].count('"') % 2 == 0:
-            return _cells(lines[at], delimiter), 1  # such as a space after the closing quote
-    require(delimiter in UNQUOTED, f"line {at + 1} may have a quote that is not closed")
-    return plain, 1
+        records = list(_records(lines, header, csv.QUOTE_MINIMAL))
+    except InputError:
+        if header.delimiter not in UNQUOTED:
+            raise
+        records = list(_records(lines, header, csv.QUOTE_NONE))
+    while records[1:] and _TOTAL.fullmatch("\t".join(filter(None, map(str.strip, records[-1][1])))):
+        log.warning("Line %d looks like a spreadsheet's total, and is no clip.", records.pop()[0])
+    rows = []
+    for line, cells in records:
+        comment = re.match(r"#(?!\d)" if len(cells) < width else r"#+\s+\D", lines[line - 1])
+        header_again = field_name(cells[0]) == names[0] and list(map(field_name, cells)) == names
+        if comment and not is_audio(cells[0]):
+            if len(cells) >= width or COLUMN_OF.get(names[0]) == "text":  # it could have been a row
+                log.warning("Line %d looks like a comment, and is no clip.", line)
+        elif sentences or not header_again:
+            require(
+                not "".join(cells[width:]).strip(),
+                f"line {line} has more cells than the header; put quotes round any with {header.delimiter!r}",
+            )
+            rows.append((line, dict(zip(header.cells, cells, strict=False))))
+    return rows
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
-
-
-def _find_header(lines: list[str], wanted: Iterable[str]) -> tuple[int, str, list[str]] | None:
-    """The number of lines up to the end of the header, its delimiter and its names. Titles may precede it."""
-    for count, line in enumerate(lines[:MAX_TITLE_LINES], 1):
-        delimiter, cells = max(((d, _cells(line, d)) for d in DELIMITERS), key=lambda split: len(split[1]))
-        if not line.startswith("# ") and set(map(field_name, cells)).intersection(wanted):
-            sentences = len(cells) == 1 and field_name(cells[0]) in COLUMNS["text"]  # whose commas are text
-            return count, "\t" if sentences else delimiter, [cell.strip() for cell in cells]
-    return None
+def _records(lines: list[str], header: _Header, quoting: Any) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row that has any, with its line. No quote may swallow other rows or cells."""
+    delimiter, width, start = header.delimiter, len(header.cells), header.line
+    bare = delimiter in UNQUOTED
+    reader = csv.reader(
+        lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=bare
+    )
+    with suppress(csv.Error):
+        for cells in reader:
+            taken = lines[start : header.line + reader.line_num]
+            first, *rest = (line.split(delimiter) for line in taken)
+            named = any(map(is_audio, first))
+            rows = any(any(map(is_audio, row)) if named else len(row) == width > 1 for row in rest)
+            unclosed = "\n" in "".join(cells) and "".join(taken).count('"') % 2
+            if rows or unclosed or (bare and 0 < len(cells) < len(first) == width):
+                break
+            if "".join(cells).strip():
+                yield start + 1, cells
+            start += len(taken)
+    require(start == len(lines), f"line {start + 1} may have a quote that is not closed")
