@@ -4,20 +4,23 @@ import os
 import signal
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from tests.analysis.benches import write_clips
 from tests.fakes import fake_engine
-from toolkit.analysis.cluster import Cluster, _connected, _count_gpus, local_cores
+from toolkit.analysis.cluster import Cluster, _connected, _count_gpus, _start_local, local_cores
 from toolkit.analysis.results_file import load_results
 from toolkit.analysis.sweep import BenchOptions, sweep
 from toolkit.errors import InputError, ModelError
 from toolkit.models.options import EngineOptions
 
-ray = pytest.importorskip("ray")
+if not find_spec("ray"):  # `_connected` must be the first to import it
+    pytest.skip("Ray is not installed", allow_module_level=True)
 pytestmark = pytest.mark.skipif(local_cores() < 2, reason="two workers need two cores")
 
 
@@ -51,6 +54,8 @@ def test_two_workers_share_a_sweep_and_one_is_killed_midway(tmp_path):
                 os.kill(os.getpid(), signal.SIGKILL)
             return fake_engine().dialogue()
 
+        import ray
+
         reserved = ray.get_runtime_context().get_assigned_resources()["CPU"]
         return replace(
             fake_engine(), dialogue=dialogue, info={"pid": str(os.getpid()), "cores": str(reserved)}
@@ -77,6 +82,12 @@ def test_the_local_cluster_stays_on_loopback_and_has_no_api_server():
             ]
     assert addresses and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
     assert any("raylet" in line for line in commands) and not any("dashboard.py" in line for line in commands)
+
+
+def test_a_ray_that_would_listen_on_the_network_is_not_started():
+    ray = SimpleNamespace(util=SimpleNamespace(get_node_ip_address=lambda: "192.0.2.1"))
+    with pytest.raises(InputError, match="would listen on the network"):
+        _start_local(ray)
 
 
 def test_a_clip_that_kills_every_worker_is_reported(tmp_path, monkeypatch):
@@ -115,10 +126,11 @@ def test_workers_receive_the_users_modules(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "asked", "present", "reserved"),
     [
-        ({}, None, 2, 1),
-        ({}, None, 0, 0),
+        ({}, None, 2, 0),
+        ({"engine": "moshi"}, None, 2, 1),
+        ({"engine": "moshi"}, None, 0, 0),
         ({}, 0.5, 2, 0.5),
-        ({}, 0, 2, 0),
+        ({"engine": "moshi"}, 0, 2, 0),
         ({"device": "cuda"}, None, 0, 1),
         ({"device": "cpu"}, None, 2, 0),
         ({"backend": "int8"}, None, 2, 0),

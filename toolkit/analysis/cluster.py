@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 import math
 import os
+import pickle
 import socket
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
+from ipaddress import ip_address
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
@@ -22,16 +23,17 @@ from toolkit.analysis.measure import Job, Meter, Outcome, failed
 from toolkit.analysis.user_code import install, sources
 from toolkit.errors import InputError, ModelError, ToolkitError, require
 from toolkit.models.hub import first_line
+from toolkit.models.loading import PRESETS
 from toolkit.models.options import EngineOptions
 
 ATTEMPTS = 3  # workers that may die on one job, or in a row while starting
 OBJECT_STORE_BYTES = 2**29
 PATIENCE = 60.0  # seconds before saying that the cluster is busy
 CONNECT_TIMEOUT = 10.0  # seconds
-ON_LOOPBACK = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: one machine, on 127.0.0.1
-    "RAY_USAGE_STATS_ENABLED": "0",
-}
+ONE_MACHINE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, 0 keeps Ray on 127.0.0.1 on Linux too
+ON_LOOPBACK = {ONE_MACHINE: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+NO_PORT = -1
+QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +41,7 @@ log = logging.getLogger(__name__)
 class Cluster:
     """Where a sweep runs. If this process has already connected to Ray, that connection is used."""
 
-    address: str | None = None  # of a running cluster, or "auto"; None starts one on this machine
+    address: str | None = None  # ray://HOST:PORT, or on a node HOST:PORT or "auto"; None starts one here
     workers: int | None = None  # by default, as many as there are cores for
     threads: int = 2  # cores that each worker reserves, and its models use
     gpus: float | None = None  # that each worker reserves; by default one, if its models would use one
@@ -71,15 +73,17 @@ def measure_on(
 
 
 class _Worker:
+    """It takes pickles: over ray:// the head would open any other argument, without the user's code."""
+
     def __init__(self, code: dict[str, bytes]) -> None:
         self._folder = install(code)  # before anything that needs it is unpickled
 
-    def start(self, meter: Meter, threads: int) -> None:
+    def start(self, meter: bytes, threads: int) -> None:
         os.environ["TOOLKIT_THREADS"] = str(threads)  # read when the first model loads
-        self._meter = meter
+        self._meter: Meter = pickle.loads(meter)
 
-    def measure(self, job: Job) -> Outcome:
-        return self._meter.measure(job)
+    def measure(self, job: bytes) -> Outcome:
+        return self._meter.measure(pickle.loads(job))
 
 
 class _Pool:
@@ -88,6 +92,7 @@ class _Pool:
     ) -> None:
         self._ray, self._cluster, self._meter, self._jobs, self._code = ray, cluster, meter, jobs, code
         self._actor = ray.remote(num_cpus=cluster.threads, num_gpus=cluster.gpus)(_Worker)
+        self._pack = import_module("ray.cloudpickle").dumps
         self.workers: list[Any] = []
         self._waiting: deque[tuple[Job, int]] = deque()  # each with the workers that it has outlived
         self._calls: dict[Any, tuple[Any, Job | None, int]] = {}  # a worker that is starting has no job
@@ -109,7 +114,11 @@ class _Pool:
 
     def _start(self, deaths: int) -> None:
         self.workers.append(worker := self._actor.remote(self._code))
-        self._calls[worker.start.remote(self._meter, self._cluster.threads)] = worker, None, deaths
+        self._calls[worker.start.remote(self._pack(self._meter), self._cluster.threads)] = (
+            worker,
+            None,
+            deaths,
+        )
 
     def _finish(self, call: Any) -> Iterator[Outcome]:
         worker, job, deaths = self._calls.pop(call)
@@ -126,7 +135,7 @@ class _Pool:
             return
         if self._has_work():
             following, outlived = self._waiting.popleft()
-            self._calls[worker.measure.remote(following)] = worker, following, outlived
+            self._calls[worker.measure.remote(self._pack(following))] = worker, following, outlived
         else:
             self._ray.kill(worker)  # its cores are free for others
         if job:
@@ -146,7 +155,8 @@ class _Pool:
 def _count_gpus(cluster: Cluster, engines: Sequence[EngineOptions], nodes: list[dict[str, float]]) -> float:
     """Ray hides every GPU from a worker that has reserved none, and its models would quietly use the CPU."""
     named = {options.device for options in engines if options.device.startswith("cuda")}
-    free = any(o.device == "auto" and o.backend != "int8" and not o.url for o in engines)
+    unplaced = (o for o in engines if o.device == "auto" and not o.url)
+    free = any(o.engine not in PRESETS or o.backend == "torch" or o.trust_remote_code for o in unplaced)
     wanted = bool(named) or (free and any(node.get("GPU") for node in nodes))
     gpus = float(wanted) if cluster.gpus is None else cluster.gpus
     visible = {"cuda", *(f"cuda:{index}" for index in range(math.ceil(gpus)))} if gpus else set()
@@ -164,11 +174,11 @@ def _count_workers(cluster: Cluster, nodes: list[dict[str, float]]) -> int:
 
     room = sum(int(fit(node)) for node in nodes)
     each = f"{cluster.threads} cores" + (f" and {cluster.gpus:g} GPUs" if cluster.gpus else "")
-    require(
-        room >= (cluster.workers or 1),
-        f"there is room for {room} workers of {each}, not {cluster.workers or 1}",
-    )
-    return cluster.workers or room
+    if (wanted := cluster.workers or room or 1) > room:
+        short = f"there is room for {room} workers of {each}, not {wanted}"
+        require(cluster.address, short)
+        log.warning("So far %s. The rest wait for the cluster to grow; if it cannot, ask for less.", short)
+    return wanted
 
 
 def local_cores() -> int:
@@ -179,30 +189,39 @@ def local_cores() -> int:
 
 @contextmanager
 def _connected(cluster: Cluster) -> Iterator[Any]:
-    try:
-        ray: Any = import_module("ray")
-    except ImportError as error:
-        raise InputError("Ray is not installed; install streaming-speech-toolkit[ray]") from error
-    if ray.is_initialized():
-        yield ray
-        return
-    if not cluster.address:
-        _count_workers(cluster, [{"CPU": local_cores(), "GPU": math.inf}])  # refuse before the slow start
-    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    try:
+    with _environment(
+        {} if cluster.address else ON_LOOPBACK
+    ):  # Ray reads it on import, and its processes too
         try:
-            if cluster.address:
-                _check_reachable(cluster.address)
-                ray.init(cluster.address, **quiet)
-            else:
-                _start_local(ray, quiet)
-        except (OSError, ValueError, RuntimeError, ImportError) as error:
-            raise InputError(
-                f"Cannot use Ray at {cluster.address or 'this machine'}: {first_line(error)}"
-            ) from error
+            ray: Any = import_module("ray")
+        except ImportError as error:
+            raise InputError("Ray is not installed; install streaming-speech-toolkit[ray]") from error
+        if ours := not ray.is_initialized():
+            _connect(ray, cluster)
+    try:
         yield ray
     finally:
+        if ours:
+            ray.shutdown()
+
+
+def _connect(ray: Any, cluster: Cluster) -> None:
+    if not cluster.address:
+        _count_workers(cluster, [{"CPU": local_cores(), "GPU": math.inf}])  # refuse before the slow start
+    try:
+        if cluster.address:
+            _check_reachable(cluster.address)
+            ray.init(cluster.address, **QUIET)
+        else:
+            _start_local(ray)
+    except BaseException as error:
         ray.shutdown()
+        if not isinstance(error, Exception):
+            raise
+        on_node = cluster.address and "://" not in cluster.address
+        hint = "; from outside the cluster, use ray://HOST:10001" if on_node else ""
+        where = cluster.address or "this machine"
+        raise InputError(f"Cannot use Ray at {where}: {first_line(error)}{hint}") from error
 
 
 def _check_reachable(address: str) -> None:
@@ -212,21 +231,34 @@ def _check_reachable(address: str) -> None:
         socket.create_connection((place.hostname, place.port), CONNECT_TIMEOUT).close()
 
 
-def _start_local(ray: Any, quiet: dict[str, Any]) -> None:
+def _start_local(ray: Any) -> None:
     """Start a cluster that listens on loopback and contacts no other host.
 
     With the dashboard and usage statistics off, Ray still starts its API server, whose first act is to ask
-    three clouds' metadata addresses where it is. No switch stops that, so the server is not started.
+    three clouds' metadata addresses where it is. No switch stops that, but Ray goes on without a server whose
+    port it cannot open.
     """
-    with (
-        patch.dict(os.environ, ON_LOOPBACK),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # the variable, as read at import
-        patch("ray._private.node.Node.start_api_server"),
-    ):
-        ray.init(
-            "local",
-            num_cpus=local_cores(),
-            include_dashboard=False,
-            object_store_memory=OBJECT_STORE_BYTES,
-            **quiet,
-        )
+    require(
+        ip_address(ray.util.get_node_ip_address()).is_loopback,
+        f"it would listen on the network, as it was imported earlier; set {ONE_MACHINE}=0, or call ray.init",
+    )
+    ray.init(
+        "local",
+        num_cpus=local_cores(),
+        include_dashboard=False,
+        dashboard_port=NO_PORT,
+        object_store_memory=OBJECT_STORE_BYTES,
+        **QUIET,
+    )
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

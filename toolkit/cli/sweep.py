@@ -57,7 +57,8 @@ def sweep(
     as_json: AsJson = False,
     real_time: RealTime = False,
     ray: Annotated[
-        str | None, _ray_option("Run on Ray: on this machine, at HOST:PORT, or auto.", "[ADDRESS]")
+        str | None,
+        _ray_option("Run on Ray: on this machine, at ray://HOST:PORT, or auto on a node.", "[ADDRESS]"),
     ] = None,
     workers: Annotated[int | None, _ray_option("As many as there are cores for, by default.")] = None,
     threads: Annotated[int | None, _ray_option("Cores that each worker reserves; 2 by default.")] = None,
