@@ -24,7 +24,7 @@ def run(capsys, tmp_path, monkeypatch):
     write_clips(tmp_path, 6)
 
     def command(line, *more, engine=None, load=None):
-        monkeypatch.setattr(checks, "fetch", lambda name: None)
+        monkeypatch.setattr(checks, "fetch_checkpoint", lambda *_: None)
         monkeypatch.setattr(
             sweep, "load_engine", load or (lambda _: engine or pytest.fail("a model was loaded"))
         )

@@ -5,6 +5,7 @@ import json
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from huggingface_hub import HfApi, constants
@@ -15,7 +16,7 @@ from toolkit.models import hub
 MODEL, COMMIT = "some/model", "a" * 40
 WANTED = ["config.json", "model.safetensors", "tokenizer.json"]
 SPARE = ["model.fp32-00001-of-00002.safetensors", "pytorch_model.bin", "consolidated.safetensors"]
-FILES = [*WANTED, *SPARE, "onnx/config.json"]
+FILES = [*WANTED, *SPARE, "onnx/config.json", "modeling_own.py"]
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -31,7 +32,7 @@ class Hub(BaseHTTPRequestHandler):
         elif "/resolve/" in path:
             body = path.split("/", 5)[5]
         elif "/revision/" in path:
-            body = json.dumps({"id": MODEL, "sha": "b" * 40})
+            body = json.dumps({"id": MODEL, "sha": self.server.described})
         else:
             status, body = 404, ""
         self.send_response(status)
@@ -51,7 +52,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("TOOLKIT_CACHE", str(tmp_path / "ours"))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "theirs"))
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.refused = {}
+        server.refused, server.described = {}, "b" * 40
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         here = partial(HfApi, endpoint=f"http://127.0.0.1:{server.server_port}", token=False)
         monkeypatch.setattr(hub, "HfApi", here)
@@ -72,12 +73,11 @@ def test_only_the_files_that_are_loaded_come_and_from_one_commit():
         hub.fetch(MODEL, ["*.gguf"])
 
 
-def test_the_network_is_needed_only_until_a_download_is_whole(server, caplog):
+def test_the_network_is_needed_only_until_a_download_is_whole(server):
     folder = hub.fetch(MODEL)
     server.shutdown()
     server.server_close()
     assert hub.fetch(MODEL) == folder
-    assert "may not be all" not in caplog.text
     (folder / "config.json").unlink()
     with pytest.raises(ModelError, match=r"cannot download some/model.*needs a network"):
         hub.fetch(MODEL)
@@ -92,15 +92,29 @@ def test_a_download_that_broke_off_is_refused_until_it_is_finished(server):
     assert names(hub.fetch(MODEL)) == WANTED
 
 
-def test_files_of_another_program_serve_in_an_outage_and_are_completed_after_it(server, caplog):
+def test_a_checkpoints_code_comes_only_if_it_is_trusted():
+    assert names(hub.fetch_checkpoint(MODEL, False)) == WANTED
+    assert names(hub.fetch_checkpoint(MODEL, True)) == sorted([*WANTED, "modeling_own.py"])
+
+
+def test_in_an_outage_single_files_of_another_program_do_not_pass_for_the_model(server):
     hub.HfApi().hf_hub_download(MODEL, "config.json")
     server.refused = {"/": (503, "")}
-    assert names(hub.fetch(MODEL)) == ["config.json"]
-    assert "may not be all" in caplog.text
-    with pytest.raises(ModelError, match="down or busy"):
-        hub.fetch(MODEL, ["*.onnx"])
+    assert names(hub.fetch(MODEL, ["config.json"])) == ["config.json"]
+    with pytest.raises(ModelError, match=r"down or busy.*name that folder"):
+        hub.fetch(MODEL)
     server.refused = {}
     assert names(hub.fetch(MODEL)) == WANTED
+
+
+def test_in_an_outage_another_programs_download_serves_only_if_it_is_whole(server):
+    server.described = COMMIT
+    folder = Path(hub.HfApi().snapshot_download(MODEL, allow_patterns=WANTED))
+    server.refused = {"/": (503, "")}
+    assert hub.fetch(MODEL) == folder
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(ModelError, match=r"lacks tokenizer\.json"):
+        hub.fetch(MODEL)
 
 
 @pytest.mark.parametrize(

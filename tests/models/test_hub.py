@@ -7,7 +7,7 @@ from safetensors.torch import save_file
 
 from toolkit import load_engine
 from toolkit.errors import InputError, ModelError
-from toolkit.models import devices, hub
+from toolkit.models import devices, hub, options
 
 
 @pytest.fixture(autouse=True)
@@ -58,4 +58,31 @@ def test_ctrl_c_during_an_import_is_no_fault_of_the_model():
 def test_bfloat16_is_chosen_only_where_the_gpu_has_it(capability, dtype, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(devices, "_fault", lambda _: "")
     assert devices.place("cuda:1")[1] == dtype
+
+
+def test_a_gpu_is_used_unasked_only_for_a_large_model_and_if_it_works(monkeypatch, caplog):
+    def too_old(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    caplog.set_level("INFO")
+    ones = torch.ones(8, 8)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0))
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: ones)
+    assert devices.place(large=False)[0].type == "cpu" and "--device cuda moves it" in caplog.text
+    assert devices.place(large=True)[0].type == "cuda" and "runs on the GPU" in caplog.text
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert devices.place(large=True) == (torch.device("cpu"), torch.float32) and "no kernel" in caplog.text
+    with pytest.raises(InputError, match=r"no kernel image.*--device cpu"):
+        devices.place("cuda")
+
+
+def test_a_gpu_does_not_take_the_default_engine_off_its_tuned_path(monkeypatch, caplog):
+    caplog.set_level("INFO")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(options, "find_library", lambda name: name)
+    options._mention_gpu.cache_clear()
+    assert not options.EngineOptions().uses_torch() and "runs on the CPU" in caplog.text
+    assert options.EngineOptions(device="cuda").uses_torch()

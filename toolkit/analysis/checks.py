@@ -12,7 +12,7 @@ from toolkit.analysis.measure import Loader, Meter
 from toolkit.analysis.plan import Play
 from toolkit.errors import require
 from toolkit.models.families import FAMILIES, check_options
-from toolkit.models.hub import fetch, loading
+from toolkit.models.hub import fetch_checkpoint, loading
 from toolkit.models.loading import PRESETS
 from toolkit.models.options import ROLES, EngineOptions
 from toolkit.models.parts import find, is_own
@@ -65,7 +65,7 @@ def _check_names(options: EngineOptions, local: bool) -> None:
             with loading(given):
                 find(given)
         elif local and role in ("asr", "llm"):
-            fetch(given)
+            fetch_checkpoint(given, options.trust_remote_code)
 
 
 def _try_loading(points: Sequence[Point], load: Loader) -> None:

@@ -7,20 +7,21 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from filelock import FileLock
-from huggingface_hub import HfApi, errors
+from huggingface_hub import HfApi, errors, get_cached_repo_tree
+from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
 
 from toolkit.errors import ModelError, ToolkitError
 from toolkit.streams.output import atomic_write
 
 CHECKPOINT = ("*.json", "*.txt", "*.jinja", "*.model", "*.safetensors")  # no pickles
+CODE = ("*.py", "*.tiktoken")  # that comes with a checkpoint, and the vocabulary that only it reads
 DUPLICATES = ("*.fp32*", "*.fp16*", "*.bf16*", "consolidated*")  # the same weights again, never loaded
 log = logging.getLogger(__name__)
 
@@ -48,11 +49,12 @@ def fetch(name: str | Path, patterns: Sequence[str] = CHECKPOINT) -> Path:
     except ToolkitError:
         raise
     except Exception as error:
-        cause = _why_not(str(name), error)
-        if not receipt.exists() and (folder := _left_by_others(str(name), patterns)):
-            log.warning("Using the files of %s that are here already, which may not be all: %s", name, cause)
-            return folder
-        raise ModelError(cause) from error
+        return _left_by_others(str(name), patterns, error)
+
+
+def fetch_checkpoint(name: str | Path, trust_remote_code: bool) -> Path:
+    """The folder of a transformers model, with its own code if that may run."""
+    return fetch(name, CHECKPOINT + CODE if trust_remote_code else CHECKPOINT)
 
 
 def _download(name: str, patterns: Sequence[str], receipt: Path) -> Path:
@@ -63,9 +65,7 @@ def _download(name: str, patterns: Sequence[str], receipt: Path) -> Path:
     log.info("Fetching %s", name)
     api = HfApi()
     api.model_info(name, revision="main")  # fails at once without a Hub, where the listing retries for 23 s
-    unwanted = [*DUPLICATES, *([] if any("/" in pattern for pattern in patterns) else ["*/*"])]
-    listed = api.list_repo_files(name)
-    files = [file for file in listed if _like(file, patterns) and not _like(file, unwanted)]
+    files = _wanted(api.list_repo_files(name), patterns)
     if not files:
         raise ModelError(f"the model {name} has no file like {', '.join(patterns)}; check the name")
     folder = Path(api.hf_hub_download(name, files[0])).parents[files[0].count("/")]
@@ -76,17 +76,29 @@ def _download(name: str, patterns: Sequence[str], receipt: Path) -> Path:
     return folder
 
 
-def _like(file: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(file, pattern) for pattern in patterns)
+def _wanted(listed: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    unwanted = [*DUPLICATES, *([] if any("/" in pattern for pattern in patterns) else ["*/*"])]
+    return list(filter_repo_objects(listed, allow_patterns=list(patterns), ignore_patterns=unwanted))
 
 
-def _left_by_others(name: str, patterns: Sequence[str]) -> Path | None:
-    """What another program, such as `hf download`, has put in the Hub's cache."""
+def _left_by_others(name: str, patterns: Sequence[str], failure: Exception) -> Path:
+    """What another program has put in the Hub's cache, if it is known to be whole.
+
+    `hf download` leaves the model's listing there. Without one, only files that are named in full are known.
+    """
+    doubt = ""
     with suppress(errors.LocalEntryNotFoundError, errors.HFValidationError):
         folder = Path(HfApi().snapshot_download(name, allow_patterns=[], local_files_only=True))
-        if any(file for pattern in patterns for file in folder.glob(pattern)):
+        try:
+            files = _wanted((file.path for file in get_cached_repo_tree(name)), patterns)
+        except errors.CachedRepoTreeNotFoundError:
+            files = [] if any("*" in pattern for pattern in patterns) else list(patterns)
+            doubt = "" if files else f". If you know that the copy in {folder} is whole, name that folder"
+        if missing := [file for file in files if not (folder / file).exists()]:
+            doubt = f". The copy that is here lacks {missing[0]}"
+        elif files:
             return folder
-    return None
+    raise ModelError(_why_not(name, failure) + doubt) from failure
 
 
 def _why_not(name: str, error: Exception) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import re
 from collections.abc import Mapping
 from ctypes.util import find_library
@@ -17,6 +19,7 @@ from toolkit.redaction import remember
 T = TypeVar("T")
 ROLES = ("asr", "llm", "voice", "end_of_turn", "model")
 SHORT_FORMS = ("draft", "full_window")  # of the recogniser's part options
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -101,16 +104,18 @@ class EngineOptions:
         return filled(kind, self.part_values(role), f"{role}.")
 
     def uses_torch(self) -> bool:
-        """Whether the cascade's models run in torch: on a CUDA GPU, or if a device or dtype asks for it."""
+        """Whether the cascade's models leave their tuned int8 path, as they do only when asked."""
         if self.backend != "auto":
             return self.backend == "torch"
-        if self.dtype != "auto" or self.device not in ("auto", "cpu"):
-            return True
-        if self.device == "cpu" or not (find_library("cuda") or find_library("nvcuda")):
-            return False  # known without importing torch, which takes seconds
-        import torch
+        if self.device == self.dtype == "auto":
+            _mention_gpu()
+        return self.dtype != "auto" or self.device not in ("auto", "cpu")
 
-        return torch.cuda.is_available()
+
+@functools.cache
+def _mention_gpu() -> None:
+    if find_library("cuda") or find_library("nvcuda"):  # known without importing torch, which takes seconds
+        log.info("The cascade runs on the CPU, for which it is tuned; --device cuda moves it to the GPU")
 
 
 def _pairs(given: Any) -> tuple[tuple[str, Any], ...]:

@@ -16,7 +16,7 @@ from huggingface_hub import metadata_load
 from toolkit.engine import Recogniser
 from toolkit.errors import ModelError, require
 from toolkit.languages import AUTO, find, language
-from toolkit.models.hub import CHECKPOINT, fetch, loading, read_json, revision
+from toolkit.models.hub import fetch, fetch_checkpoint, loading, read_json, revision
 from toolkit.models.options import EngineOptions, NoOptions
 from toolkit.models.parts import describe, is_own, resolve
 from toolkit.models.silero import load_detector
@@ -49,7 +49,7 @@ def converting(given: Any, options: EngineOptions) -> Iterator[None]:
 
 def _checkpoint(name: str, options: EngineOptions) -> tuple[Path, bool]:
     """Its folder, and whether it is a Whisper."""
-    folder = fetch(name, [*CHECKPOINT, "*.py"] if options.trust_remote_code else CHECKPOINT)
+    folder = fetch_checkpoint(name, options.trust_remote_code)
     return folder, read_json(folder / "config.json").get("model_type") == "whisper"
 
 

@@ -33,7 +33,7 @@ def load(options: EngineOptions, manner: MoshiOptions | None = None) -> Engine:
     if options.codec:
         codec_folder = _fetch(options.codec, "mimi", "kyutai/mimi")
         info |= {"codec": options.codec, "codec_revision": hub.revision(codec_folder)}
-        model.audio_encoder = devices.load_pretrained(MimiModel, codec_folder, options.device, "float32")
+        model.audio_encoder = devices.load_pretrained(MimiModel, codec_folder, str(model.device), "float32")
     mimi = Mimi(model.audio_encoder.float()).using(config.num_codebooks)  # its makers use float32
     if mimi.size != config.audio_vocab_size:
         raise ModelError(f"the codec has {mimi.size} codes, but {name} needs {config.audio_vocab_size}")
