@@ -31,18 +31,17 @@ _SECRET = re.compile(
 _HARMLESS = re.compile(  # a model's tokens and passes, and the place where a secret is kept
     r"\b(?:max|min|new|num|per|first|last|start|stop|end|special|[be]os|eot|pad|unk|sep|cls|mask) ?token\b"
     r"|\btoken (?:log|ids?|count|limit|budget|gap|rate|ms|timestamps?|delay|penalty)\b"
-    r"|\b(?:first|second|single|one|two|low|high|band) pass\b|\bkey value\b|.* (?:file|path|env)$"
+    r"|\b(?:first|second|single|one|two|low|high|band) pass\b|\bkey value\b|^.* (?:file|path|env)$"
 )
 _ADDRESS = re.compile(
     r"(?P<scheme>\w+://)(?:(?P<login>[^/?#]*)@)?(?P<place>(?:\[[\w:.]+\]|[\w.-]+)(?::\d+)?(?:/[^?#@]*)?)"
     r"(?:\?(?P<query>[^#]*))?(?:#.*)?",
     re.DOTALL,
 )
-_IN_TEXT = re.compile(r"""\b\w+://[^\s"@?#]{0,2000}[@?#](?:[^\s"]*[^\s"'),.:;])?""")
-_PAIR = re.compile(  # as in a header, a connection string, or JSON that is typed loosely
-    r"""(?<![\w.-])(?P<name>[\w.-]+)(?:["']\s*:|: |\s*=)\s*"""
-    r"""(?=(?P<value>"[^"]*"|'[^']*'|(?:Bearer |Basic |Token )?[^\s,;&}]+))"""
-)
+_IN_TEXT = re.compile(r"""\b\w+://[^\s"]*[^\s"'),.:;]""")
+# A name and its value, as in a header, a connection string, or JSON that is typed loosely.
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]++)(?:["']\s*+:|: |\s*+=)\s*""")
+_VALUE = re.compile(r"""'[^']*'|"[^"]*"|(?:Bearer |Basic |Token )?[^\s,;&}]+""")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -68,7 +67,7 @@ def public_address(url: str) -> str:
 
 def redact(text: str) -> str:
     """`text` without the secrets of its addresses, those remembered, and those in the environment."""
-    text = _IN_TEXT.sub(lambda url: public_address(url[0]), text)
+    text = _addresses(text, lambda _: None)
     known = REMEMBERED | {
         value.strip()
         for name, value in os.environ.items()
@@ -105,11 +104,16 @@ def _hide(value: Any, name: str, found: Callable[[str], None]) -> Any:
 
 
 def _hide_in_text(text: str, found: Callable[[str], None]) -> str:
-    text = _IN_TEXT.sub(lambda url: _address(url[0], found), text)
-    for pair in reversed(list(_PAIR.finditer(text))):
-        if is_secret(pair["name"]) and _hide(pair["value"].strip("\"'"), pair["name"], found) == HIDDEN:
-            text = text[: pair.start("value")] + HIDDEN + text[pair.end("value") :]
+    text = _addresses(text, found)
+    for name in reversed(list(_NAME.finditer(text))):
+        value = is_secret(name[1]) and _VALUE.match(text, name.end())
+        if value and _hide(value[0].strip("\"'"), name[1], found) == HIDDEN:
+            text = text[: value.start()] + HIDDEN + text[value.end() :]
     return redact(text)
+
+
+def _addresses(text: str, found: Callable[[str], None]) -> str:
+    return _IN_TEXT.sub(lambda url: _address(url[0], found) if re.search("[@?#]", url[0]) else url[0], text)
 
 
 def _address(url: str, found: Callable[[str], None]) -> str:
