@@ -131,3 +131,17 @@ def test_bad_files(tmp_path, name, text, cause):
 def test_a_huge_grid_is_refused_before_it_is_built():
     with pytest.raises(InputError, match="1,000,000,000 combinations"):
         points(check_grid(dict.fromkeys(["seed", "top_k", "max_context"], range(1000))), Setup())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("min_patience: [0,25, 0,5]", "commas in line 3"),
+        ("max_new_tokens: [1,200, 2,400]", "commas in line 3"),
+        ("system: [“Be brief, please”]", "straight quotes in line 3"),
+    ],
+)
+def test_a_yaml_list_that_commas_would_split_wrongly_is_refused(tmp_path, text, cause):
+    (path := tmp_path / "grid.yaml").write_text(f"seed: [1,2,3]\ntop_k: [4, 5]\n{text}", "utf-8")
+    with pytest.raises(InputError, match=cause):
+        read_grid(path)

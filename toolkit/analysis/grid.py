@@ -182,6 +182,19 @@ class _TextLoader(yaml.BaseLoader):  # type: ignore[misc]
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         return _unique((key.value, self.construct_object(value, deep=True)) for key, value in node.value)
 
+    def construct_sequence(self, node: Any, deep: bool = False) -> Any:
+        """Refuses a list in brackets whose commas may not all part values."""
+        items, line = node.value if node.flow_style else [], node.start_mark.line + 1
+        bare = [item.value for item in items if isinstance(item, yaml.ScalarNode) and not item.style]
+        curly = any(text.startswith(("“", "‘", "„")) for text in bare)
+        require(not curly, f"use straight quotes in line {line}")
+        tight = {a.end_mark.index + 1 == b.start_mark.index for a, b in itertools.pairwise(items)}
+        require(
+            len(tight) < 2 or not all(text.lstrip("+-").isdigit() for text in bare) or not bare,
+            f"the commas in line {line} are ambiguous; write decimals with a point, and no thousands mark",
+        )
+        return super().construct_sequence(node, deep)
+
 
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
