@@ -91,6 +91,14 @@ class Anticipates(Protocol):
 
 
 @runtime_checkable
+class Measures(Protocol):
+    """A dialogue that can tell what a chat would take of its context."""
+
+    def require_fit(self, chat: Chat, what: str) -> None:
+        """Raise an `InputError` about `what` if `chat` leaves no room for a reply. This runs no model."""
+
+
+@runtime_checkable
 class FollowsPlayback(Protocol):
     """A dialogue that keeps its own history, on a server, and so must be told what was heard."""
 

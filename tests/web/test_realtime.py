@@ -208,6 +208,7 @@ def test_the_real_engine_answers_speech_with_speech(engine):
         client.update(MANUAL)
         client.append(resample(question, bridge.rate, RATE))
         events = client.answer()
+        assert "max_context" in client.refused(item({"type": "input_text", "text": "Bus 12345. " * 650}))
     assert "capital of france" in of(TRANSCRIBED, events)[0].transcript.lower()
     assert "Paris" in said(events)
     assert np.count_nonzero(np.abs(audio(events)) > 300) > RATE / 2
@@ -563,6 +564,21 @@ def test_a_standard_client_is_told_which_items_were_evicted():
     left = [item.content[0] for item in items if item.id not in gone]
     kept = [getattr(part, "transcript", None) or part.text for part in left]
     assert gone and kept[:-1] == [text for _, text in bot.seen()]
+
+
+def test_what_cannot_fit_the_context_is_refused_and_evicts_nothing():
+    long = "A fox ran by. " * 500
+    with serving(engine_of(bot := Bot())) as server, calling(server) as client:
+        client.ask("first")
+        for role in ("user", "system"):
+            created = {"type": "conversation.item.create", "item": message(role, long)}
+            assert "max_context is 2,048" in client.refused(created)
+        before = client.update({})
+        assert "max_context" in client.refused(update(instructions=long, max_output_tokens=5))
+        assert client.update({}) == before
+        client.ask(fits := long[:4000].strip())  # over half the context, with no limit on the reply
+        client.ask("next")
+    assert [text for _, text in bot.seen()] == ["first", "Fine.", fits, "Fine.", "next"]
 
 
 def test_a_reply_has_no_limit_unless_the_client_or_the_server_sets_one():

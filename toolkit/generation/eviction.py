@@ -14,6 +14,7 @@ from toolkit.generation.message import Message
 
 Size = Callable[[Chat], int]  # the cache positions that a chat needs
 USUAL_TURN = 64  # cache positions kept free for the user's next turn
+LEAST_REPLY = 16  # and for a reply to open, after a message that only just fits
 
 
 def make_room(chat: Chat, size: Size, answering: bool) -> Generator[Event, None, Chat]:
@@ -23,6 +24,7 @@ def make_room(chat: Chat, size: Size, answering: bool) -> Generator[Event, None,
     between turns if possible. Results are cut only in what is returned: the history keeps them whole.
     """
     limit, reply = chat.settings.max_context, chat.settings.max_new_tokens
+    reply = reply if reply < limit else limit // 8  # only the context limits it, and most replies are short
     spare = min(reply, limit // 4) if answering else min(reply + USUAL_TURN, limit // 2)
     shown, dropped = _with_results_cut(chat, size, limit // 2), 0
     if size(shown) + spare > limit:
@@ -44,6 +46,12 @@ def make_room(chat: Chat, size: Size, answering: bool) -> Generator[Event, None,
     if answering and any(result not in chat.history for result in latest):
         yield Notice(f"a tool's result was cut to fit a max_context of {limit:,} tokens")
     return shown
+
+
+def require_fit(chat: Chat, size: Size, what: str) -> None:
+    """Refuse a `chat` that leaves no room for a reply."""
+    needs, limit = size(chat) + LEAST_REPLY, chat.settings.max_context
+    require(needs <= limit, f"{what} would need a context of {needs:,} tokens; max_context is {limit:,}")
 
 
 def after_eviction(chat: Chat, size: Size) -> Chat | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Protocol
 
-from toolkit.engine import Transcriber
+from toolkit.engine import Measures, Transcriber
 from toolkit.events import End, Event, Samples, Transcript
 from toolkit.generation.chat import Chat
 
@@ -14,7 +14,8 @@ from toolkit.generation.chat import Chat
 class Responder(Protocol):
     """One conversation with a chat model. The generators follow the rules of `Dialogue`.
 
-    It may have `anticipate(heard)`, as in `Anticipates`, which is given the latest partial transcript.
+    It may have `anticipate(heard)`, as in `Anticipates`, which is given the latest partial transcript,
+    and `require_fit`, as in `Measures`.
     """
 
     @property
@@ -61,6 +62,10 @@ class Cascade:
     def anticipate(self) -> Event | None:
         anticipate = getattr(self.responder, "anticipate", None)
         return anticipate(self._heard) if anticipate else None
+
+    def require_fit(self, chat: Chat, what: str) -> None:
+        if isinstance(self.responder, Measures):
+            self.responder.require_fit(chat, what)
 
     def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
         words = ""

@@ -21,7 +21,7 @@ from toolkit.engine import Replier
 from toolkit.errors import ModelError, ToolkitError, require
 from toolkit.events import End, Event, Notice, Step, Text, Token, ToolCall
 from toolkit.generation.chat import Chat
-from toolkit.generation.eviction import make_room
+from toolkit.generation.eviction import make_room, require_fit
 from toolkit.generation.roles import Entry, entries
 from toolkit.generation.sampling import Sampling
 
@@ -53,6 +53,7 @@ class PlainResponder:
 
     def __init__(self, model: Replying) -> None:
         self._model, self.takes_tools = model, "tools" in model.takes
+        self._positions = getattr(model.replier, "positions", None)
         self._sampling = Sampling()  # the last that it was said to ignore
         self.close()
 
@@ -69,6 +70,9 @@ class PlainResponder:
         room = min(settings.max_new_tokens, settings.max_context - self.length)
         end = yield from self._stream(replace(chat, settings=replace(settings, max_new_tokens=room)), words)
         yield End("limit", "max_context") if end.reason == "limit" and room < settings.max_new_tokens else end
+
+    def require_fit(self, chat: Chat, what: str) -> None:
+        require_fit(chat.within(self._positions), lambda c: self._size(c, None), what)
 
     def close(self) -> None:
         self._counted: list[Entry] = []  # the last messages whose size the replier told
@@ -124,8 +128,9 @@ class PlainResponder:
         return Token(UNKNOWN_ID, self.length - 1)
 
     def _fit(self, chat: Chat, words: str | None) -> Generator[Event, None, Chat]:
-        chat = chat.within(getattr(self._model.replier, "positions", None))
-        return make_room(chat, lambda c: self._size(c, words), answering=words is not None)
+        return make_room(
+            chat.within(self._positions), lambda c: self._size(c, words), answering=words is not None
+        )
 
     def _messages(self, chat: Chat, words: str | None) -> list[Entry]:
         """Without those of which nothing was said or heard, since many servers refuse them."""

@@ -25,7 +25,7 @@ def answer(
     for _ in range(MAX_ROUNDS):
         calls: list[ToolCall] = []
         end = End("finished")
-        for event in _without_reasoning(events):
+        for event in _without_reasoning(events, turn):
             if isinstance(event, ToolCall):
                 calls.append(event)
                 joined = joined or bool(turn.saying.text[-1:].strip())
@@ -59,14 +59,19 @@ def answer(
     yield End("limit", "tool calls")
 
 
-def _without_reasoning(events: Iterable[Event]) -> Iterator[Event]:
+def _without_reasoning(events: Iterable[Event], turn: Turn) -> Iterator[Event]:
     reasoning = ReasoningFilter()
     for event in events:
         if isinstance(event, End) and (text := reasoning.flush()):
             yield Text(text)
         if not isinstance(event, Text):
             yield event
-        elif text := reasoning.push(event.text):
+            continue
+        text = reasoning.push(event.text)
+        if reasoning.misread:  # with a new saying, the voice and the history drop the old one's words
+            reasoning.misread, turn.sayings[-1] = False, Saying(samples=turn.saying.samples)
+            yield Notice("the reply began with the model's reasoning, which the history leaves out")
+        if text:
             yield Text(text)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from inspect import GEN_CLOSED, getgeneratorstate
 
 from toolkit import events as ev
-from toolkit.engine import Engine
+from toolkit.engine import Engine, Measures
 from toolkit.errors import require
 from toolkit.events import Clock, Event, Samples
 from toolkit.generation.chat import Chat
@@ -56,6 +56,15 @@ class SessionCore:
         for observer in self.observers:
             observer(event)
         return event
+
+    def require_fit(self, what: str, system: str, *messages: Message) -> None:
+        """Refuse what could not be answered even alone, and so would evict itself with all the history."""
+        chat, history = self.chat, self.chat.history[: self.chat.pinned] + messages
+        if isinstance(self.dialogue, Measures):
+            settings = replace(chat.settings, system=system)
+            self.dialogue.require_fit(
+                replace(chat, settings=settings, history=history, listening=False), what
+            )
 
     # The user's audio.
 

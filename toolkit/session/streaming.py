@@ -243,7 +243,13 @@ class StreamingSession:
         ]
 
     def add(self, message: Given, index: int | None = None) -> list[Event]:
-        """Put a message into the history, at its end or before `index`. Nothing is answered."""
+        """Put a message into the history, at its end or before `index`. Nothing is answered.
+
+        One that cannot fit the context is refused, but for a tool's result, which is cut to fit.
+        """
+        message = Message.of(message)
+        if message.role != "tool" and message.audio is None:
+            self.core.require_fit("this message", self.settings.system, message)
         place = len(self.history) if index is None else index
         return self.set_history((*self.history[:place], message, *self.history[place:]))
 
@@ -257,6 +263,7 @@ class StreamingSession:
         settings = replace(self.settings, system=system)
         if self.engine.duplex:
             return self.configure(settings)
+        core.require_fit("this system prompt", system)
         core.history.chat = replace(core.chat, settings=settings)
         return core.settle()
 

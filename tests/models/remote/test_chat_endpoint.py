@@ -544,6 +544,7 @@ def test_a_lone_closing_tag_from_an_unknown_model_is_learnt_from(server):
     assert written(reply) == "Five."
     server.react = thinker("unopened")
     assert written(session.generate("Again?")) == "It is five."
+    assert [text for role, text in said(session) if role == "assistant"] == ["Five.", "It is five."]
 
 
 def piece(index, arguments, id=None):

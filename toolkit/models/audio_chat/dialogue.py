@@ -11,7 +11,7 @@ from toolkit.events import End, Event, Samples, Transcript
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.generation.context import Cache, Context
 from toolkit.generation.decode import decode_reply
-from toolkit.generation.eviction import make_room
+from toolkit.generation.eviction import make_room, require_fit
 from toolkit.generation.sampling import Logits
 from toolkit.models.audio_chat.gate import SpeechGate
 from toolkit.models.audio_chat.recording import Encoder, Recording, Slot
@@ -83,6 +83,9 @@ class AudioDialogue:
         layout = self._layout(kept, user)
         yield from self._sync(layout, [self._turn_start(kept), resumed])
         yield from self._answer(kept)
+
+    def require_fit(self, chat: Chat, what: str) -> None:
+        require_fit(chat, lambda c: len(self._layout(c)), what)
 
     def close(self) -> None:
         self._start()

@@ -15,7 +15,7 @@ from toolkit.events import Event, Step
 from toolkit.generation.chat import Chat
 from toolkit.generation.context import STEP_TOKENS, Cache, Context
 from toolkit.generation.decode import decode_reply
-from toolkit.generation.eviction import after_eviction, make_room
+from toolkit.generation.eviction import after_eviction, make_room, require_fit
 from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.models.cascade.drafts import IDLE_TOKENS, draft_reply, recurring
 from toolkit.models.cascade.endings import Endings
@@ -107,6 +107,11 @@ class LocalResponder:
             yield endings.verdict(words, logits[0])
         rows, guess = logits[-1 - len(draft) :], recurring if self.model.drafts else None
         yield from decode_reply(self.context, template, self.model.stop_ids, kept, rows, guess)
+
+    def require_fit(self, chat: Chat, what: str) -> None:
+        require_fit(
+            chat.within(self.model.positions), lambda c: len(self.model.template.history(c).ids), what
+        )
 
     def close(self) -> None:
         self._empty()

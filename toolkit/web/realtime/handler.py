@@ -259,6 +259,8 @@ class RealtimeHandler(ConversationHandler):
 
     def _update(self, config: Config) -> None:
         old, out, duplex = self._config, self._out, self.session.engine.duplex
+        if config.settings.system != old.settings.system:  # before anything changes
+            self.session.core.require_fit("these instructions", config.settings.system)
         if config.voice != old.voice:
             self.line.step_aside()  # it may have to be loaded
             self._next_voice = self.line.service.voice(config.voice)
