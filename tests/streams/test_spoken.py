@@ -17,6 +17,10 @@ def table(rows):
 
 READINGS = table("""
 It costs $4.50. -> It costs four dollars and fifty cents.
+a $5 bill, two $20 notes -> a five dollar bill, two twenty dollar notes
+the extra $4.50 charge -> the extra four dollar fifty cent charge
+a 6 ft fence on the 5 km route -> a six foot fence on the five kilometer route
+an extra $5 for the $2 you owe -> an extra five dollars for the two dollars you owe
 a £2 million grant -> a two million pounds grant
 $1, $0.99 or £1.01 -> one dollar, ninety-nine cents or one pound and one penny
 $3.5M, 15€, USD 30 -> three point five million dollars, fifteen euros, thirty US dollars
@@ -46,6 +50,39 @@ Dial 911. -> Dial nine one one.
 My number is 5550142. -> My number is five five five zero one four two.
 500-1000 items -> five hundred to one thousand items
 
+Your one-time passcode is 482913. -> Your one-time passcode is four eight two nine one three.
+order number is 7731942 -> order number is seven seven three one nine four two
+card ending in 4242 -> card ending in four two four two
+Your PIN is 4500 -> Your PIN is four five zero zero
+flight BA2490, flight LH 400 -> flight BA two four nine zero, flight LH four zero zero
+The code for the door is 1984. -> The code for the door is one nine eight four.
+7310 is your login code. -> seven three one zero is your login code.
+Invoice #482, ref: X7K42P -> Invoice number four eight two, ref: X seven K four two P
+482913 people -> four hundred eighty-two thousand nine hundred thirteen people
+The code is 4500 lines. -> The code is four thousand five hundred lines.
+Order 200, the total number is 300. -> Order two hundred, the total number is three hundred.
+a lease ending in 2027 -> a lease ending in twenty twenty-seven
+
+Rated 4.5/5, or 17/20 -> Rated four point five out of five, or seventeen out of twenty
+4/5 stars, a 10/10 -> four out of five stars, a ten out of ten
+Give 1/8 cup, 1/20 of it -> Give one eighth cup, one twentieth of it
+24/7, 50/50, due 3/20 -> twenty-four seven, fifty fifty, due three twenty
+120/80 -> one hundred twenty over eighty
+20~30 minutes, ~5 km -> twenty to thirty minutes, about five kilometers
+$5～$9, 9am ~ 5pm -> five to nine dollars, nine a m to five p m
+
+12 Elm St. and Oak Dr. near -> twelve Elm street and Oak drive near
+St. Paul St. is by 5th Ave. -> Saint Paul street is by fifth avenue.
+Turn onto Elm St. Look left. -> Turn onto Elm street. Look left.
+No. 5, Apt. 4, pp. 2-3 -> number five, apartment four, pages two to three
+Six? No. 5 is right. No. 2 people came. -> Six? No. five is right. No. two people came.
+Mon-Fri, Sat. - Sun., TUE-THU -> Monday to Friday, Saturday to Sunday, Tuesday to Thursday
+Jan-Mar, Wed and Fri. Come by. -> January to March, Wednesday and Friday. Come by.
+
+jo_bloggs99@example.org -> jo underscore bloggs ninety-nine at example dot org
+a-b+c_@my-site.org -> a dash b plus c underscore at my dash site dot org
+@jo_b, www.my-site.org -> at jo underscore b, my dash site dot org
+
 5 kWh, 21°C, 60 mph -> five kilowatt hours, twenty-one degrees Celsius, sixty miles per hour
 1 kg at -5°F -> one kilogram at minus five degrees Fahrenheit
 8 oz. of milk, 1 1/2 tbsp -> eight ounces of milk, one and a half tablespoons
@@ -73,6 +110,8 @@ UNTOUCHED = [
     "I mix it in. MIX the CD in DC, size XL, vitamin C, Malcolm X, Xi Jinping.",
     "Start an IV line, as John V. Smith said in March.",
     "Light (waves) and sound; press (pause) to stop.",
+    "No. On Monday Dr. Lee met Dr. and Mrs. Li. The Dr. is in.",
+    "Mon Dieu, the Sun is hot. Sat there, Jan said May-be. Wed me.",
     "A well-known e-mail - sort of - about List<String> and C++.",
 ]
 OTHER_LANGUAGES = table("""
@@ -82,6 +121,8 @@ es -> 21 personas, 1 día, 3,5 km -> veintiuna personas, un día, tres coma cinc
 es -> el 2 de mayo de 2027 -> el dos de mayo de dos mil veintisiete
 fr -> le 1er mai à 14h30, 1 000 € -> le premier mai à quatorze heures trente, mille euros
 fr -> 01 23 45 67 09 -> zéro un, vingt-trois, quarante-cinq, soixante-sept, zéro neuf
+de -> Bestellnummer 4711, 4,5/5 -> Bestellnummer vier sieben eins eins, vier Komma fünf von fünf
+fr -> le code est 4500, 17/20 -> le code est quatre cinq zéro zéro, dix-sept sur vingt
 pt -> 2 pessoas, 2 dias, 50% -> duas pessoas, dois dias, cinquenta por cento
 su -> 7000000000001 -> tujuh nol nol nol nol nol nol nol nol nol nol nol hiji
 pl -> 5 km o 14:30 -> pięć kilometrów o 14:30
@@ -97,6 +138,9 @@ def say(text, form=ENGLISH):
 @pytest.mark.parametrize(("written", "spoken"), READINGS)
 def test_it_is_read_as_people_read_it(written, spoken):
     assert say(written) == spoken
+    reader = Reader(ENGLISH)
+    pieces = [piece for char in written for piece in reader.push(char)] + reader.flush()
+    assert "".join(piece.spoken for piece in pieces).split() == spoken.split()
 
 
 @pytest.mark.parametrize("text", UNTOUCHED)

@@ -123,10 +123,10 @@ def settle(doubt: Ending, following: str, *, whole: bool, full: bool) -> bool | 
         return full
     if doubt is Ending.BEFORE_NUMBER:
         return not first.isdigit()
-    return _opens_sentence(following) if whole else None
+    return opens_sentence(following) if whole else None
 
 
-def _opens_sentence(word: str) -> bool:
+def opens_sentence(word: str) -> bool:
     word = word.lstrip(OPENERS)
     letters = _LETTERS.findall(word)[0]
     return letters in _SENTENCE_OPENERS and not (len(letters) == 1 and word[1:2] == ".")

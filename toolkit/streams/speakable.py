@@ -36,7 +36,7 @@ _REWRITES = tuple(
         (r"(?<=^[^*]*\d)\*\*(?=\d)", " {power} "),
         (r"(?<=[\d)])\*(?=[\d(])|(?<=^[^*]*\w)\*(?=\w[^*]*$)", " {times} "),
         (r"\*+|`+|~~+", ""),
-        (r"(?<!\w)_+|(?<!_)_++(?!\w)", ""),  # emphasis; snake_case is left alone
+        (r"(?<!\w)_+|(?<!_)_++(?![\w@])", ""),  # emphasis; snake_case is left alone
         (r"(?<=\w)\[\w*\](*SKIP)(*FAIL)|!?\[|\]", ""),  # link text; items[0] is left alone
     )
 )
@@ -148,7 +148,7 @@ def _plain(word: str, book: Phrasebook) -> str:
     """A word without its inline marks."""
     if word.isascii() and word.isalnum():
         return word
-    word = _URL.sub(lambda url: url["host"].replace(".", f" {book.sign('.')} "), word)
+    word = _URL.sub(lambda url: book.address(url["host"]), word)
     word = _EMOJI.sub(_gap, word)
     for pattern, replacement in _REWRITES:
         word = pattern.sub(replacement.format(times=book.sign("×"), power=book.sign("^")), word)

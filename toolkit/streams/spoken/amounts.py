@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import regex
 
-from toolkit.streams.spoken.numbers import END, GAP, START, Numbers, Rule, either
+from toolkit.streams.spoken.numbers import END, GAP, RANGE, START, Numbers, Rule, either
 from toolkit.streams.spoken.phrasebook import NEVER
 
 SIGNS = {"$": "USD", "£": "GBP", "€": "EUR", "¥": "JPY", "₹": "INR", "₩": "KRW", "₽": "RUB", "R$": "BRL"}
@@ -63,6 +63,23 @@ _ONLY_IF = {
 }
 DOTTED = r"(?:in|ft|mi|yds?|oz|lbs?|gal|qt|tb?sp|mins?|secs?|hrs?)\."  # this dot need not end a sentence
 _CROWDS = "people|users|views|followers|subscribers|downloads|copies|parameters|tokens|words|steps|years"
+_NO_NOUNS = (
+    r"(?:a|an|the|and|or|but|so|if|as|than|that|which|when|because|plus|of|off|for|per|each|every|in|on|at|"
+    r"to|from|by|with|without|into|over|under|between|before|after|about|through|across|towards?|back|away|"
+    r"ago|more|less|now|today|tomorrow|yesterday|apiece|here|there|too|left|please|again|instead|anyway|then|"
+    r"just|only|also|I|you|he|she|it|we|they|is|are|was|were|be|has|have|had|will|would|can|could|should|may|"
+    r"might|must|do|does|did|go|goes|went|gets?|covers|buys|includes|means|costs?|paid|spent|took|takes|"
+    r"comes|makes|seems|looks|stays|\w{3,}ed|(?!dai|week|month|year)\w{3,}ly)\b"
+)
+_DETERMINER = (  # with perhaps an adjective
+    r"\b(?i:(?-i:a)|an|the|each|every|another|this|my|your|his|its|our|their|two|three|four|five|ten) "
+    rf"(?:(?!{_NO_NOUNS}|\w+s |first|last|next)[a-z]+ )?"
+)
+_AFTER_ARTICLE = regex.compile(r"(?<=\b(?:an?|An|(?<![\w,] )A) )")
+_AFTER_DETERMINER = regex.compile(rf"(?<={_DETERMINER})")
+_NOUN = regex.compile(rf" (?!{_NO_NOUNS})\p{{L}}")
+_PRICED = regex.compile(r" (?:(?:bill|note|coin|fee|voucher|coupon|ticket)s?|gift)\b")
+AWAITS_NOUN = rf"(?<={_DETERMINER})\d\S*{GAP}{either(UNITS)}"
 
 
 class Amounts:
@@ -75,7 +92,7 @@ class Amounts:
         spelled, short = [s for s in scales if len(s) > 2], [s for s in scales if len(s) <= 2]
         scale = rf"(?:{GAP}?(?P<scale>{either(spelled)})|(?P<scale>{either(short) if short else NEVER}))"
         scale = rf"(?:{scale}{END})?" if scales else rf"(?P<scale>{NEVER})?"
-        dash = "[-–]" if self._book.signs else NEVER
+        dash = RANGE if self._book.signs else NEVER
         rate = rf"(?:/(?P<per>\p{{L}}+){END})?" if self._book.signs else rf"(?P<per>{NEVER})?"
         units = "|".join(_ONLY_IF.get(u, regex.escape(u)) for u in sorted(UNITS | self._extra, key=len)[::-1])
         unit = rf"(?P<unit>{units}){END}(?!['’&]\p{{L}})"
@@ -101,16 +118,19 @@ class Amounts:
         sign = parts.get("code") or found["sign"]
         code, value = (SIGNS | CODES)[sign], numbers.value(found["n"])
 
+        singular = self._describes_noun(found)
+
         def named(count: Decimal | int) -> str:
-            return "{} " + numbers.currency(code, count, short=sign in SIGNS)
+            return "{} " + numbers.currency(code, 1 if singular else count, short=sign in SIGNS)
 
         plain = not (found["low"] or found["scale"])
         if plain and value.as_tuple().exponent == -2 and code in _WITH_CENTS and self._book.cents:
             whole, cents = divmod(int(value * 100), 100)
             cent = ("penny", "pence") if (code, self._book.code) == ("GBP", "en") else self._book.cent
             large = self._count(str(whole), named(whole))
-            small = self._count(str(cents), "{} " + cent[cents != 1])
-            spoken = self._book.cents.format(whole=large, cents=small) if whole else small
+            small = self._count(str(cents), "{} " + cent[cents != 1 and not singular])
+            together = "{whole} {cents}" if singular else self._book.cents
+            spoken = together.format(whole=large, cents=small) if whole else small
             spoken = spoken if cents else large
             spoken = f"{self._book.sign('-')} {spoken}" if found["n"][0] in "-−" else spoken
         else:
@@ -118,8 +138,20 @@ class Amounts:
         return (f"{self._book.sign('-')} " if parts.get("minus") else "") + spoken + self._rate(found)
 
     def _measure(self, found: regex.Match[str]) -> str:
-        count = 1 if found["joined"] else 100 if found["scale"] else self._numbers.value(found["n"])
+        singular = found["joined"] or self._describes_noun(found)
+        count = 1 if singular else 100 if found["scale"] else self._numbers.value(found["n"])
         return self._amount(found, self._unit(found["unit"], count)) + self._rate(found)
+
+    def _describes_noun(self, found: regex.Match[str]) -> bool:
+        """As in "a five dollar bill", where English has the singular."""
+        text, start, end = found.string, found.start(), found.end()
+        if self._book.code != "en" or found["scale"]:
+            return False
+        if _AFTER_ARTICLE.match(text, start):
+            return bool(text.startswith(" ", end))
+        return bool(
+            _PRICED.match(text, end) or (_AFTER_DETERMINER.match(text, start) and _NOUN.match(text, end))
+        )
 
     def _after_fraction(self, found: regex.Match[str]) -> str:
         return self._unit(found["unit"], 2 if found["whole"] else 1).format("").strip()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import regex
 
-from toolkit.streams.spoken.numbers import END, GAP, START, Numbers, Rule, either
+from toolkit.streams.spoken.numbers import END, GAP, PLURAL, RANGE, START, Numbers, Rule, either
 from toolkit.streams.spoken.phrasebook import NEVER
 
 _DAY, _MONTH, _YEAR = r"(?P<day>3[01]|[12]\d|0?[1-9])", r"(?P<month>1[0-2]|0?[1-9])", r"(?P<year>[12]\d{3})"
@@ -16,7 +16,7 @@ _BEFORE_YEAR = regex.compile(
     r"(?<=\b(?:by|from|the|of|before|after|early|late|\d{4} (?:to|and)) )(?:19|20)"
 )
 _COUNTED = {  # what follows a number that is no year
-    "en": r" (?:people|men|women|children|feet|(?!was|has|its|this|his|thus)[a-z]{2,}s)\b",
+    "en": PLURAL,
     "de": r" \p{Lu}",
 }
 _OPERATOR = r"[-+×÷=*/]|times"
@@ -47,7 +47,7 @@ class Calendar:
         word = {"de": rf"{GAP}Uhr", "pt": rf"{GAP}?h(?:oras)?", "fr": rf"{GAP}heures"}.get(code, NEVER)
         nth = "(?:st|nd|rd|th)?" if self._english else r"(?:\.|er|[º°])?"
         year = rf"(?:,?{GAP}(?:de{GAP})?{_YEAR}{_WHOLE})?"
-        last = r"(?:[-–](?P<last>3[01]|[12]\d|[1-9]))?"
+        last = rf"(?:{RANGE}(?P<last>3[01]|[12]\d|[1-9]))?"
         short_year = r"(?P<year>[12]\d{3}|\d\d)"
         times = [
             rf"{hour}:{minute}(?::(?P<second>[0-5]\d))?(?:{half}|{word}{END}|{_WHOLE}|(?=Z\b))",
@@ -67,7 +67,9 @@ class Calendar:
             *([Rule(rf"{START}{name}{GAP}{_YEAR}{_WHOLE}", self._month)] * self._english),
             *(Rule(rf"(?<![\d:.]){pattern}", self._time) for pattern in times),
             *([Rule(rf"{START}['’]?([12]\d\d0|[1-9]0)['’]?s{END}", self._decade)] * self._english),
-            Rule(rf"{START}(?!1000)(1\d\d\d|20\d\d)(?:[-–](1[1-9]\d\d|20\d\d|\d\d))?{_WHOLE}", self._years),
+            Rule(
+                rf"{START}(?!1000)(1\d\d\d|20\d\d)(?:{RANGE}(1[1-9]\d\d|20\d\d|\d\d))?{_WHOLE}", self._years
+            ),
         ]
 
     def _date(self, found: regex.Match[str]) -> str:

@@ -11,6 +11,7 @@ from toolkit.errors import ModelError, require
 from toolkit.languages import AUTO
 from toolkit.streams.punctuation import WIDE_STOPS, ends_clause
 from toolkit.streams.speakable import LONGEST_WORD, SpeakableFilter
+from toolkit.streams.spoken.abbreviations import Abbreviations
 from toolkit.streams.spoken.asides import Directions, Scripts, Tags
 from toolkit.streams.spoken.numbers import END, START, either
 from toolkit.streams.spoken.phrasebook import phrasebook
@@ -51,7 +52,7 @@ class Reader:
         if callable(form.rules):
             rewriters.append(_Clauses(form.rules))
         elif form.rules:
-            rewriters.append(quantities(code))
+            rewriters += [Abbreviations() if code == "en" else None, quantities(code)]
         later = [Stage(rewriter) for rewriter in (*rewriters, self._scripts) if rewriter]
         self._stages: list[Stage | _Markup] = [Stage(Tags()), Stage(Directions()), _Markup(code), *later]
         self._rest = ""

@@ -18,6 +18,10 @@ from toolkit.streams.spoken.phrasebook import Phrasebook
 LONGEST = 15  # digits that are read as one number
 GAP = r"[^\S\n]"  # a space of any width
 START, END = r"(?<![\p{Latin}\d])", r"(?![\p{Latin}\d])"  # of a word, also amid a script without spaces
+RANGE = "[-–~～〜]"  # from one number to another
+# The word after a number that counts things, and the word after a fraction.
+PLURAL = r" (?:people|men|women|children|feet|(?!was|has|its|this|his|thus|unless|thanks)[a-z]{2,}s)\b"
+PART = r" (?:of|the|an?|as|(?:cup|\w+spoon|tb?sp|inch|mile|ounce|pound|second|chance)(?:e?s)?)\b"
 
 
 class Rule(NamedTuple):

@@ -7,10 +7,11 @@ import unicodedata
 import regex
 
 from toolkit.streams.spoken.calendar import german_ending
-from toolkit.streams.spoken.numbers import END, GAP, START, Numbers, Rule
+from toolkit.streams.spoken.codes import code_rules
+from toolkit.streams.spoken.numbers import END, GAP, PART, START, Numbers, Rule
 
 _DIALLED = (
-    r"(?i:\b(?:call|dial|phone|tel|telefon|téléphone|teléfono|fax|text|pin|code|zip|extension|ext)"
+    r"(?i:\b(?:call|dial|phone|tel|telefon|téléphone|teléfono|fax|text)"
     r"(?: number)?(?: is| us at| me at| us on| me on)?\W{1,3})"
 )
 _TELEPHONES = (
@@ -55,6 +56,9 @@ class Numerals:
             Rule(rf"(?<={_DIALLED})(?!\d+00\b(?![- ]\d))\d{{3,}}(?:[- ]\d{{2,}})*{whole}", self._digits),
         ]
 
+    def codes(self) -> list[Rule]:
+        return code_rules(self._digits)
+
     def whole(self) -> Rule:
         """A number that is no part of a date, a time or a word."""
         return Rule(r"(?<![^\s(])[1-9]\d*(?![^\s,;!?)]|,\d| \d)", self._number)
@@ -67,6 +71,7 @@ class Numerals:
         german_dot = rf"(?:\.(?={GAP}\p{{Ll}}))?" * (code == "de")
         english = [
             Rule(rf"(?:(\d+){GAP})?(?<![\d/.])([1-9])/([2-9]|10|16|32|100){END}(?![/.]\d)", self._fraction),
+            Rule(rf"()(?<![\d/.])([1-9]\d?)/(\d{{2,4}})(?={PART})", self._fraction),
             Rule(rf"(?:(\d+){GAP}?)?([¼-¾⅐-⅞])", self._fraction),
         ]
         return [

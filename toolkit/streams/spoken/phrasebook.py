@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 NEVER = "(?!)"  # a pattern that matches nothing
-_SIGNS = "+ - × ÷ = < > ^ ² ³ √ ≈ – / . @ #"  # the dash is a range's, and the slash a rate's
+_SIGNS = "+ - × ÷ = < > ^ ² ³ √ ≈ – / . @ # _"  # the dash is a range's, and the slash a rate's
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Phrasebook:
     code: str
     signs: Mapping[str, str] = field(default_factory=dict)
     omitted: str = ""  # said in place of a block of code
+    hyphen: str = "-"  # in an address
+    out_of: str = ""  # in a score
     point: str = ""  # in a decimal number
     cents: str = ""  # "{whole}" and "{cents}" together
     cent: tuple[str, str] = ("", "")
@@ -29,6 +31,11 @@ class Phrasebook:
 
     def sign(self, written: str) -> str:
         return self.signs.get(written, written)
+
+    def address(self, written: str) -> str:
+        """An e-mail address or a host, with a word for each sign."""
+        said = (self.hyphen if char == "-" else self.sign(char) for char in written)
+        return " ".join("".join(f" {word} " if word[1:] else word for word in said).split())
 
 
 def _signs(words: str) -> dict[str, str]:
@@ -44,10 +51,12 @@ ENGLISH = Phrasebook(
     "en",
     _signs(
         "plus, minus, times, divided by, equals, is less than, is greater than, to the power of, squared, "
-        "cubed, the square root of, about, to, per, dot, at, number"
+        "cubed, the square root of, about, to, per, dot, at, number, underscore"
     )
     | {"≤": "is at most", "≥": "is at least", "≠": "does not equal", "±": "plus or minus"},
     omitted="Code omitted.",
+    hyphen="dash",
+    out_of="out of",
     point="point",
     cents="{whole} and {cents}",
     cent=("cent", "cents"),
@@ -62,9 +71,11 @@ _BOOKS = (
         "de",
         _signs(
             "plus, minus, mal, geteilt durch, gleich, kleiner als, größer als, hoch, Quadrat, hoch drei, "
-            "Wurzel aus, etwa, bis, pro, Punkt, at, Nummer"
+            "Wurzel aus, etwa, bis, pro, Punkt, at, Nummer, Unterstrich"
         ),
         omitted="Code ausgelassen.",
+        hyphen="Bindestrich",
+        out_of="von",
         point="Komma",
         cents="{whole} und {cents}",
         cent=("Cent", "Cent"),
@@ -78,9 +89,11 @@ _BOOKS = (
         "es",
         _signs(
             "más, menos, por, entre, es igual a, es menor que, es mayor que, elevado a, al cuadrado, "
-            "al cubo, raíz cuadrada de, aproximadamente, a, por, punto, arroba, número"
+            "al cubo, raíz cuadrada de, aproximadamente, a, por, punto, arroba, número, guion bajo"
         ),
         omitted="Código omitido.",
+        hyphen="guion",
+        out_of="sobre",
         point="coma",
         cents="{whole} con {cents}",
         cent=("céntimo", "céntimos"),
@@ -96,9 +109,11 @@ _BOOKS = (
         "fr",
         _signs(
             "plus, moins, fois, divisé par, égale, est inférieur à, est supérieur à, puissance, au carré, "
-            "au cube, racine carrée de, environ, à, par, point, arobase, numéro"
+            "au cube, racine carrée de, environ, à, par, point, arobase, numéro, tiret bas"
         ),
         omitted="Code omis.",
+        hyphen="tiret",
+        out_of="sur",
         point="virgule",
         cents="{whole} et {cents}",
         cent=("centime", "centimes"),
@@ -114,9 +129,11 @@ _BOOKS = (
         "pt",
         _signs(
             "mais, menos, vezes, dividido por, é igual a, é menor que, é maior que, elevado a, ao quadrado, "
-            "ao cubo, raiz quadrada de, cerca de, a, por, ponto, arroba, número"
+            "ao cubo, raiz quadrada de, cerca de, a, por, ponto, arroba, número, sublinhado"
         ),
         omitted="Código omitido.",
+        hyphen="hífen",
+        out_of="de",
         point="vírgula",
         cents="{whole} e {cents}",
         cent=("centavo", "centavos"),
@@ -132,9 +149,11 @@ _BOOKS = (
         "it",
         _signs(
             "più, meno, per, diviso, uguale, è minore di, è maggiore di, elevato a, al quadrato, al cubo, "
-            "radice quadrata di, circa, a, al, punto, chiocciola, numero"
+            "radice quadrata di, circa, a, al, punto, chiocciola, numero, trattino basso"
         ),
         omitted="Codice omesso.",
+        hyphen="trattino",
+        out_of="su",
         point="virgola",
         cents="{whole} e {cents}",
         cent=("centesimo", "centesimi"),

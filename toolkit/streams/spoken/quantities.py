@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import regex
 
-from toolkit.streams.spoken.amounts import CURRENCY, DOTTED, Amounts
+from toolkit.streams.spoken.amounts import AWAITS_NOUN, CURRENCY, DOTTED, Amounts
 from toolkit.streams.spoken.calendar import Calendar
-from toolkit.streams.spoken.numbers import END, GAP, START, Numbers, either
+from toolkit.streams.spoken.codes import AWAITS_NAME
+from toolkit.streams.spoken.numbers import END, GAP, RANGE, START, Numbers, either
 from toolkit.streams.spoken.numerals import DOUBTFUL, Numerals
 from toolkit.streams.spoken.phrasebook import phrasebook
 from toolkit.streams.spoken.signs import OPERATOR, Signs
@@ -30,7 +31,8 @@ class Quantities:
         dates, amounts = calendar.rules(), Amounts(numbers).rules()
         if book.signs:
             *dates, years = dates
-            rules = [*dates, *numerals.telephones(), *amounts, years, *Signs(book).rules(), *numerals.rules()]
+            rules = [*dates, *numerals.telephones(), *amounts, *numerals.codes(), years]
+            rules += [*Signs(numbers).rules(), *numerals.rules()]
         else:  # whole numbers and amounts that stand alone
             rules = [*amounts, numerals.whole()]
         self._rules = [(regex.compile(rule.pattern), rule.say) for rule in rules]
@@ -42,8 +44,12 @@ class Quantities:
             r"\p{N}\S*(?<![.,;:!?…])",
             rf"\d{GAP}?(?:{joins}|{DOTTED}|[apAP]\.?(?:[mM]\.?)?)",
             rf"\d\.?{GAP}(?:(?:de|of){GAP})?{calendar.month},?(?:{GAP}de)?",
-            rf"(?<!\S)(?:{OPERATOR}|{CURRENCY})|{DOUBTFUL}",
-            *([rf"{START}{calendar.month}(?:{GAP}\d\S*,)?"] if code == "en" else []),
+            rf"(?<!\S)(?:{OPERATOR}|{RANGE}|{CURRENCY})|{DOUBTFUL}",
+            *(
+                [rf"{START}{calendar.month}(?:{GAP}\d\S*,)?", AWAITS_NAME, AWAITS_NOUN]
+                if code == "en"
+                else []
+            ),
             *([rf"{START}\d\d?\.|\b[IVX]+(?:e|ème|\.)"] if code in ("de", "fr") else []),
         ]
         self._open_end = regex.compile(rf"(?:{'|'.join(open_ends)}){GAP}+\Z")
