@@ -9,6 +9,8 @@ from safetensors.torch import load_file, save_file
 from toolkit import TextStreamBridge
 from toolkit.errors import InputError, ModelError
 from toolkit.models.loading import load_voice
+from toolkit.models.moss.batch import Batch, Line
+from toolkit.models.moss.take import Take
 from toolkit.models.moss.voice import load
 from toolkit.streams.files import save_audio
 
@@ -38,6 +40,16 @@ def test_a_voice_is_cloned_from_a_file_samples_or_codes(voice, moss_options, tmp
     )
     assert voice.clone_codes(cloned.reference).opening == cloned.opening
     assert not np.array_equal(say(cloned), say(voice))
+
+
+def test_it_is_given_the_spoken_form_and_no_markdown(moss_options, monkeypatch):
+    voice, given, push = load_voice(moss_options, warm=False), [], Take.push
+    monkeypatch.setattr(Take, "push", lambda take, text: given.append(text) or push(take, text))
+    text = "# Tea\n- **Mint** 🍵 [here](https://example.org), `$2`."
+    list(TextStreamBridge(replace(voice, max_frames=30)).stream([text]))
+    streamed = "".join(given)
+    Batch([Line(0, text, voice)])
+    assert streamed == given[-1] == "Tea\nMint here, two dollars."
 
 
 def test_sixteen_frames_of_32_codebooks_are_not_transposed(voice):
