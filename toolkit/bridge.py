@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
 from toolkit.engine import Engine, Hurries, Speaker, Voice
-from toolkit.errors import InputError, ModelError
+from toolkit.errors import InputError
 from toolkit.events import Audio, End, Event, Frames, Notice, Samples, Text, Word
 from toolkit.generation.chat import Chat, Settings
 from toolkit.streams.decoder import AudioStreamDecoder, Chunking, Codec
@@ -116,9 +116,10 @@ class TextStreamBridge:
     def begin(self, chat: Chat | None = None) -> None:
         """Start an utterance, as the next message of `chat` if there is one."""
         chat = chat or Chat(self._settings)
-        self._notices: list[str] = []
         if isinstance(self._voices, FollowsLanguage):
-            self._follow(self._voices, chat.language)
+            voice = self._voices.voice_for(chat.language)
+            if voice is not self._voice:
+                self._use(voice)
         self._reading = Reading(getattr(self._voice, "spoken_form", SpokenForm()).following(chat.language))
         self._speaker.begin(chat)
         self._ids = (
@@ -161,8 +162,6 @@ class TextStreamBridge:
             return
         if final:
             self._push(self._reading.push(self._ids.flush() if self._ids else "") + self._reading.flush())
-        while self._notices:
-            yield Notice(self._notices.pop())
         for event in () if self.end else self._speaker.frames(final):
             if isinstance(event, End):
                 self.end = replace(event, detail=f"{event.detail} {self._reading.held}".strip())
@@ -188,12 +187,3 @@ class TextStreamBridge:
         self._voice, self._codec, self.rate = voice, voice.codec, voice.codec.rate
         self._speaker: Speaker = voice.speaker()
         self._keeps_glue = isinstance(self._speaker, SpeaksPhrases)
-
-    def _follow(self, voices: FollowsLanguage, language: str | None) -> None:
-        try:
-            voice = voices.voice_for(language)
-        except ModelError as error:
-            voice = voices.voice_for(None)
-            self._notices.append(f"{error}; the usual voice reads this reply")
-        if voice is not self._voice:
-            self._use(voice)

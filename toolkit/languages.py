@@ -160,7 +160,8 @@ _MAIN = (
     ),
 )
 
-# The rest of Whisper's languages: code, name, script, and a Piper voice where there is one.
+# The rest of Whisper's languages: code, name, script, and a Piper voice where one has eSpeak's
+# phonemes. Piper's Hebrew, Japanese, Lithuanian and Thai voices have other phonemes.
 _OTHERS = """
 af Afrikaans Latin af_ZA-google-medium; am Amharic Ethiopic; ar Arabic Arabic ar_JO-kareem-medium;
 as Assamese Bengali; az Azerbaijani Latin; ba Bashkir Cyrillic; be Belarusian Cyrillic;
@@ -175,7 +176,7 @@ ht Haitian Latin; hu Hungarian Latin hu_HU-anna-medium; hy Armenian Armenian hy_
 id Indonesian Latin id_ID-news_tts-medium; is Icelandic Latin is_IS-salka-medium; jw Javanese Latin;
 ka Georgian Georgian ka_GE-natia-medium; kk Kazakh Cyrillic kk_KZ-issai-high; km Khmer Khmer;
 kn Kannada Kannada kn_IN-google-medium; la Latin Latin; lb Luxembourgish Latin lb_LU-marylux-medium;
-ln Lingala Latin; lo Lao Lao; lt Lithuanian Latin lt_LT-ingute-medium; lv Latvian Latin lv_LV-aivars-medium;
+ln Lingala Latin; lo Lao Lao; lt Lithuanian Latin; lv Latvian Latin lv_LV-aivars-medium;
 mg Malagasy Latin; mi Maori Latin; mk Macedonian Cyrillic; ml Malayalam Malayalam ml_IN-meera-medium;
 mn Mongolian Cyrillic; mr Marathi Devanagari mr_IN-google-medium; ms Malay Latin; mt Maltese Latin;
 my Burmese Myanmar; ne Nepali Devanagari ne_NP-chitwan-medium; nn Nynorsk Latin;

@@ -11,6 +11,7 @@ from toolkit import Settings, TextStreamBridge, load_voice
 from toolkit.errors import InputError, ModelError
 from toolkit.generation.chat import Chat
 from toolkit.models import voices
+from toolkit.models.espeak import phonemise
 from toolkit.streams.audio import resample
 
 
@@ -75,17 +76,27 @@ def test_the_language_chooses_the_voice_and_its_spoken_form(said):
     assert said == [("de", "drei Euro")]
 
 
-def test_without_the_languages_voice_a_warning_says_so_at_the_start(said, caplog):
-    load_voice(language="fr", warm=False)
-    assert "the voice for French" in caplog.text and "English voice" in caplog.text
+@pytest.mark.parametrize(
+    ("language", "cause"),
+    [("fr", "the voice for French: no network"), ("lt", "no default voice for Lithuanian")],
+)
+def test_without_the_languages_voice_the_english_one_does_not_read(said, language, cause):
+    with pytest.raises(ModelError, match=f"{cause}.* give --voice a model that speaks"):
+        load_voice(language=language)
+    assert not said
 
 
-def test_auto_follows_the_speaker_from_reply_to_reply(said):
+def test_auto_follows_the_speaker_and_refuses_only_the_reply_that_has_no_voice(said):
     bridge, events = TextStreamBridge(load_voice(language="auto", warm=False)), []
-    for language in ("es", "", "fr"):
+    for language in ("es", ""):
+        with pytest.raises(ModelError, match=r"French.*give --voice.*set --language"):
+            bridge.begin(replace(Chat(Settings()), language="fr"))
         bridge.begin(replace(Chat(Settings()), language=language))
         bridge.add("3")
         events += bridge.speak(final=True)
-    assert said == [("es", "tres"), ("en", "three"), ("en", "three")]
-    assert [event.rate for event in of_kind(events, "audio")] == [16_000, 22_050, 22_050]
-    assert ["French" in event.message for event in of_kind(events, "notice")] == [True]
+    assert said == [("es", "tres"), ("en", "three")]
+    assert [event.rate for event in of_kind(events, "audio")] == [16_000, 22_050]
+
+
+def test_arabic_is_given_its_vowels():
+    assert "".join(phonemise("ذهب الولد", "ar")) == "ðˈahabˌa alwˈalad"  # the verb's last one is not written

@@ -22,9 +22,19 @@ def _phonemizer() -> Any:
     return EspeakPhonemizer()
 
 
+@functools.cache
+def _diacritiser() -> Any:
+    """Arabic is written without its short vowels, and eSpeak does not supply them."""
+    onnxruntime()
+    from piper.tashkeel import TashkeelDiacritizer
+
+    return TashkeelDiacritizer()
+
+
 def phonemise(text: str, voice: str, clusters: Collection[tuple[str, ...]] = ()) -> list[str]:
     """IPA characters and punctuation, with a space between words. Each of `clusters` counts as one."""
     text = _LETTERS.sub(r"\1\3-\2\4", text) if voice.startswith("en") else text
+    text = _diacritiser()(text) if voice == "ar" else text
     with _ESPEAK:
         sentences = _phonemizer().phonemize(voice, text.replace("\0", " "), clusters)
     return [phoneme for sentence in sentences for phoneme in (*sentence, " ")][:-1]

@@ -40,19 +40,11 @@ class ReadingOptions:
 
 def load(given: Any, options: EngineOptions) -> Voice:
     """None is the default voice of `options.language`."""
-    wanted = options.language
     if given is not None:
         return _load(given, options)
-    if wanted == AUTO:
+    if options.language == AUTO:
         return VoicesByLanguage(options)
-    try:
-        return _default(languages.language(wanted), options)
-    except ModelError as error:
-        if wanted == ENGLISH.code:
-            raise
-        log.warning("%s. Replies will be read by an English voice, badly; choose another with --voice", error)
-        voice = _default(ENGLISH, options)
-        return _reading(voice, spoken_form(options, wanted, ENGLISH.script))
+    return _default(languages.language(options.language), options)
 
 
 def spoken_form(options: EngineOptions, language: str, scripts: str | None) -> SpokenForm:
@@ -77,22 +69,14 @@ class VoicesByLanguage:
         self._options, self._loading = options, threading.Lock()
         first = _default(ENGLISH, options)
         self.codec, self.info, self.speaker = first.codec, first.info, first.speaker
-        self._voices: dict[str, Voice | str] = {ENGLISH.code: first}  # or why there is none
+        self._voices = {ENGLISH.code: first}
 
     def voice_for(self, language: str | None) -> Voice:
-        language = language or ENGLISH.code
-        if language not in self._voices:
+        known = languages.language(language) if language else ENGLISH
+        if known.code not in self._voices:
             with self._loading:
-                self._voices[language] = self._voices.get(language) or self._try(language)
-        if isinstance(found := self._voices[language], str):
-            raise ModelError(found)
-        return found
-
-    def _try(self, language: str) -> Voice | str:
-        try:
-            return _default(languages.language(language), self._options)
-        except (InputError, ModelError) as error:
-            return str(error)
+                self._voices[known.code] = self._voices.get(known.code) or _default(known, self._options)
+        return self._voices[known.code]
 
 
 @dataclass(frozen=True)
@@ -106,12 +90,18 @@ class _Streaming:
 
 
 def _default(language: Language, options: EngineOptions) -> Voice:
+    remedy = f"give --voice {_another(language)}"
+    if options.language == AUTO:
+        remedy += ", or set --language if the speaker's was misheard"
     if not language.voice:
-        raise ModelError(f"there is no default voice for {language.name}; {_remedy(language)}")
+        raise ModelError(f"there is no default voice for {language.name}; {remedy}")
     try:
         return _load(language.voice, replace(options, language=language.code))
     except ModelError as error:
-        raise ModelError(f"cannot load {language.voice}, the voice for {language.name}: {error}") from error
+        raise ModelError(
+            f"cannot load {language.voice}, the voice for {language.name}: {str(error).rstrip('.')}. "
+            f"If that cannot be mended, {remedy}"
+        ) from error
 
 
 def _load(given: Any, options: EngineOptions) -> Voice:
@@ -156,16 +146,13 @@ def _check_language(name: str, speaks: str, wanted: str) -> None:
     if wanted == AUTO:
         log.warning("The voice %s speaks only %s; without --voice, each language gets its own", name, speaks)
     elif (language := languages.language(wanted)).name != speaks:
-        require(
-            language is ENGLISH, f"the voice {name} speaks {speaks}, not {language.name}; {_remedy(language)}"
-        )
+        remedy = f"--voice {language.voice} can" if language.voice else f"give --voice {_another(language)}"
+        require(language is ENGLISH, f"the voice {name} speaks {speaks}, not {language.name}; {remedy}")
         log.warning("The voice %s speaks %s; --language sets the rest of the engine to match", name, speaks)
 
 
-def _remedy(language: Language) -> str:
-    if language.voice:
-        return f"--voice {language.voice} can"
-    return f"give --voice a model that speaks {language.name}, such as one of facebook/mms-tts-* or your own"
+def _another(language: Language) -> str:
+    return f"a model that speaks {language.name}: a Piper .onnx file, one of facebook/mms-tts-*, or your own"
 
 
 def _by_name(name: str, options: EngineOptions) -> Any:

@@ -54,12 +54,12 @@ class PiperVoice(PhraseVoice):
         version = _version(name, path)
         self.info = {"voice": name, "voice_revision": version}
         with loading(name):
+            self.phonemes = Phonemes(config)
             folder = converted(
                 "piper",
                 [name, version, CONVERSION],
                 lambda out: run_converter("toolkit.models.piper.split", path, out),
             )
-            self.phonemes = Phonemes(config)
             self.codec = PiperCodec(folder, config["audio"]["sample_rate"])
             self._graph = open_graph(folder / "encoder.onnx")
             self._flow = Convolution(folder / "flow.onnx", read_json(folder / "measured.json")["flow"])
