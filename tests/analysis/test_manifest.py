@@ -121,6 +121,13 @@ def test_ids_name_the_recordings_beside_them(tmp_path, column, audio):
         read_manifest(tmp_path)
 
 
+def test_segments_may_share_an_id_but_a_speaker_is_no_recording(tmp_path):
+    (tmp_path / "ann.wav").touch()
+    for column, path in ("id", tmp_path / "ann.wav"), ("speaker", None):
+        (tmp_path / "rows.csv").write_text(f"{column},offset,text\nann,0,hi\nann,5,ho\n")
+        assert [clip.path for clip in read_manifest(tmp_path / "rows.csv")] == [path, path]
+
+
 def test_linked_folders_are_read_once_and_a_blank_transcript_is_none(tmp_path):
     for name, text in {"set/own/a": " \n", "elsewhere/b": "hi", "other/c": "no"}.items():
         (tmp_path / name).parent.mkdir(parents=True)

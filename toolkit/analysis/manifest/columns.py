@@ -75,14 +75,15 @@ def _check_thousands(rows: Rows) -> None:
 
 
 def _id_column(rows: list[dict[str, Any]], folder: Path) -> str | None:
-    """Where no column is the audio, one that has a name of its own for each row, and names recordings."""
+    """Where no column is the audio, a column of ids that names recordings."""
     keys = dict.fromkeys(key for row in rows for key in row)
     if any(field_name(key) in COLUMNS["audio"] for key in keys):
         return None
     for key in keys:
         names = [str(row[key]).strip() for row in rows if _given(row.get(key))]
         distinct = field_name(key) not in COLUMN_OF and len(set(names)) == len(names)
-        if distinct and any(is_audio(_find(name, folder)) for name in names):
+        are_ids = distinct or field_name(key) in ("id", "recording", "recording_id")  # which segments share
+        if are_ids and any(is_audio(_find(name, folder)) for name in names):
             return key
     return None
 
