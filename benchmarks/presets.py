@@ -1,48 +1,67 @@
-"""Compares models for the presets: word error for each Whisper, and right answers for each chat model."""
+"""Compares models for the presets: word error for each Whisper; sense, spoken style and tools for chat models.
+
+`quiz.csv` is model-written. A `|` parts the turns of a conversation, and `expect` is a pattern for the last
+reply or, in a row about tools, for that reply's calls.
+"""
 
 from __future__ import annotations
 
+import csv
 import re
 import time
+from collections import defaultdict
+from pathlib import Path
 
 import clips
 import numpy as np
 
-from toolkit import Settings
+from toolkit import Settings, StreamingSession, Tool, load_engine
 from toolkit.analysis.quality import word_error
-from toolkit.events import Text, Token, timed
-from toolkit.generation.chat import Chat
+from toolkit.events import End, Text, Token, ToolCall
 from toolkit.models import recognisers
-from toolkit.models.cascade.chat_model import ChatModel
-from toolkit.models.options import EngineOptions
 
-QUIZ = {  # model-labelled: a reply is right if it matches the pattern
-    "What is the capital of Australia?": "canberra",
-    "How many legs does a spider have?": r"\b(8|eight)\b",
-    "What is twelve times twelve?": "144|forty.four",
-    "Who wrote Pride and Prejudice?": "austen",
-    "Which planet is closest to the sun?": "mercury",
-    "What is the chemical symbol for gold?": r"\bau\b",
-    "How many minutes are in two hours?": "120|twenty",
-    "What language do they speak in Brazil?": "portuguese",
-    "What do you get if you mix blue and yellow paint?": "green",
-    "Which day comes after Thursday?": "friday",
-    "What is the largest ocean?": "pacific",
-    "How do you say thank you in Spanish?": "gracias",
-    "In which year did the Second World War end?": "1945",
-    "What is half of ninety?": "45|forty.five",
-    "Which organ pumps blood?": "heart",
-    "What is the opposite of shallow?": "deep",
-}
+CHAT_MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
+CHAT_MODELS.append("ibm-granite/granite-4.0-350m")
+MOST_WORDS = 45  # about 15 s of speech
+MARKUP = re.compile(r"[*#`|]|^\s*(?:-|\d+\.) ", re.MULTILINE)
+
+
+def tool(name: str, description: str, **types: str) -> Tool:
+    properties = {argument: {"type": kind} for argument, kind in types.items()}
+    return Tool(name, description, {"properties": properties, "required": list(types)})
+
+
+TOOLS = (
+    tool("weather", "The weather in a city now.", city="string"),
+    tool("set_timer", "Start a timer.", minutes="integer"),
+    tool("reserve", "Book a table at the restaurant.", day="string", guests="integer"),
+)
+
+
+def examine(name: str) -> str:
+    """A reply is in spoken style if it is whole, short and without markup."""
+    engine, scores, steps = load_engine(llm=name, warm=False), defaultdict(list), []
+    for row in csv.DictReader(Path(__file__).with_name("quiz.csv").read_text().splitlines()):
+        with_tools = row["kind"] == "tool"
+        with StreamingSession(engine, Settings(mode="text"), tools=TOOLS if with_tools else ()) as session:
+            *_, events = (list(session.generate(turn.strip())) for turn in row["text"].split("|"))
+        said = "".join(event.text for event in events if isinstance(event, Text))
+        calls = " ".join(event.name + event.arguments for event in events if isinstance(event, ToolCall))
+        if row["expect"]:
+            right = re.search(row["expect"], (calls if with_tools else said).lower())
+            scores["tools" if with_tools else "sense"].append(bool(right))
+        if not with_tools:
+            whole = any(isinstance(event, End) and event.reason == "finished" for event in events)
+            scores["style"].append(whole and len(said.split()) <= MOST_WORDS and not MARKUP.search(said))
+            steps += [event.duration for event in events if isinstance(event, Token)]
+    shares = ", ".join(f"{kind} {sum(marks)} of {len(marks)}" for kind, marks in scores.items())
+    return f"{name}: {shares}, {1000 * np.median(steps):.0f} ms a token"
 
 
 def main() -> None:
     parser = clips.parser(__doc__, max_seconds=30)
-    parser.add_argument(
-        "--asr", nargs="*", default=[f"openai/whisper-{s}" for s in ("tiny", "base", "small")]
-    )
-    sizes = ("135M", "360M", "1.7B")
-    parser.add_argument("--llm", nargs="*", default=[f"HuggingFaceTB/SmolLM2-{s}-Instruct" for s in sizes])
+    parser.add_argument("--asr", nargs="*", default=[f"openai/whisper-{s}" for s in ("tiny", "base", "small")])
+    parser.add_argument("--llm", nargs="*", default=CHAT_MODELS)
     flags = parser.parse_args()
     speech = clips.load(flags)
     for name in flags.asr:
@@ -53,14 +72,7 @@ def main() -> None:
             f"{name}: word error {word_error([c.text for c in speech], heard).rate:.1%}, {ms:.0f} ms a clip"
         )
     for name in flags.llm:
-        responder, right, steps = ChatModel(name, EngineOptions()).responder(), 0, []
-        for question, answer in QUIZ.items():
-            events = list(
-                timed(responder.reply(Chat(Settings(max_new_tokens=32)), question), time.perf_counter)
-            )
-            right += bool(re.search(answer, "".join(e.text for e in events if isinstance(e, Text)).lower()))
-            steps += [event.duration for event in events if isinstance(event, Token)]
-        print(f"{name}: {right} of {len(QUIZ)} right, {1000 * np.median(steps):.0f} ms a token", flush=True)
+        print(examine(name), flush=True)
 
 
 if __name__ == "__main__":
