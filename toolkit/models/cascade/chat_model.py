@@ -20,7 +20,7 @@ from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.models.cascade.drafts import IDLE_TOKENS, draft_reply, recurring
 from toolkit.models.cascade.endings import Endings
 from toolkit.models.cascade.int8 import Int8Model
-from toolkit.models.hub import fetch, loading, read_json, revision
+from toolkit.models.hub import fetch_checkpoint, loading, read_json, revision
 from toolkit.models.options import EngineOptions
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class ChatModel:
     waits = False
 
     def __init__(self, name: str, options: EngineOptions) -> None:
-        folder = fetch(name)
+        folder = fetch_checkpoint(name, options.trust_remote_code)
         config = read_json(folder / "config.json")
         with loading(name):
             # AutoTokenizer imports torch, so it is kept for checkpoints that need converting.
