@@ -14,7 +14,7 @@ from toolkit.analysis.fidelity import snr
 from toolkit.analysis.quality import JUDGE, intelligibility, word_error
 from toolkit.analysis.replay import SkippingClock, replay
 from toolkit.events import Transcript
-from toolkit.models.piper.voice import PiperVoice
+from toolkit.models.tts.piper.voice import PiperVoice
 
 BRIEF = Settings(max_new_tokens=4)
 

@@ -23,7 +23,7 @@ from toolkit.events import Samples
 from toolkit.models import hub
 from toolkit.models.codecs.loading import MIMI
 
-EXAMPLE = Path(toolkit.__file__).parent / "web/static/example.mp3"
+EXAMPLE = Path(toolkit.__file__).parent / "web/page/static/example.mp3"
 OFFLINE = "transformers, offline"
 Ways = dict[str, Callable[[], Any]]
 

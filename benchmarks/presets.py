@@ -1,4 +1,4 @@
-"""Compares models for the presets: word error for each Whisper; sense, spoken style and tools for chat models.
+"""Compares models for the presets: each Whisper's word error, and each chat model's sense, style and tools.
 
 `quiz.csv` is model-written. A `|` parts the turns of a conversation, and `expect` is a pattern for the last
 reply or, in a row about tools, for that reply's calls.
@@ -18,7 +18,7 @@ import numpy as np
 from toolkit import Settings, StreamingSession, Tool, load_engine
 from toolkit.analysis.quality import word_error
 from toolkit.events import End, Text, Token, ToolCall
-from toolkit.models import recognisers
+from toolkit.models.asr import loading as recognisers
 
 CHAT_MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
 CHAT_MODELS.append("ibm-granite/granite-4.0-350m")
@@ -60,7 +60,9 @@ def examine(name: str) -> str:
 
 def main() -> None:
     parser = clips.parser(__doc__, max_seconds=30)
-    parser.add_argument("--asr", nargs="*", default=[f"openai/whisper-{s}" for s in ("tiny", "base", "small")])
+    parser.add_argument(
+        "--asr", nargs="*", default=[f"openai/whisper-{s}" for s in ("tiny", "base", "small")]
+    )
     parser.add_argument("--llm", nargs="*", default=CHAT_MODELS)
     flags = parser.parse_args()
     speech = clips.load(flags)

@@ -21,7 +21,7 @@ from clips import RATE, SETTINGS, Speech
 
 from toolkit import save_audio
 from toolkit.models.loading import PRESETS
-from toolkit.models.piper.voice import locate
+from toolkit.models.tts.piper.voice import locate
 from toolkit.streams.player import first_audible
 
 

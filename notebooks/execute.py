@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from toolkit.streams.output import atomic_write
+from toolkit.io.output import atomic_write
 
 FOLDER = Path(__file__).parent
 CELL_SECONDS = 900  # a first run downloads and converts models

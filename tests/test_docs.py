@@ -15,9 +15,12 @@ from pathlib import Path
 import pytest
 
 from toolkit import Settings, cli, save_audio
-from toolkit.models import loading, recognisers, repliers, voices
+from toolkit.models import loading
+from toolkit.models.asr import loading as recognisers
+from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions
 from toolkit.models.parts import is_own
+from toolkit.models.tts import loading as voices
 from toolkit.web.options import ServerOptions
 from toolkit.web.server import Server
 

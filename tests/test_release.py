@@ -21,9 +21,9 @@ from toolkit import Engine, StreamingSession
 from toolkit import events as ev
 from toolkit.cli import application
 from toolkit.streams.audio import resample, to_pcm16
-from toolkit.web.logs import ConversationLog
 from toolkit.web.options import Limits, ServerOptions
 from toolkit.web.server import Server
+from toolkit.web.service.logs import ConversationLog
 
 PINS = Path(__file__).parent / "release"
 CHAT_EVENTS = {

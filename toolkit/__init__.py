@@ -17,17 +17,17 @@ if TYPE_CHECKING:
     from toolkit.generation.sampling import Sampling as Sampling
     from toolkit.generation.snapshot import Snapshot as Snapshot
     from toolkit.generation.tools import Tool as Tool
+    from toolkit.io.audio_files import load_audio as load_audio
+    from toolkit.io.audio_files import save_audio as save_audio
     from toolkit.models.codecs.loading import load_codec as load_codec
     from toolkit.models.loading import load_engine as load_engine
     from toolkit.models.loading import load_voice as load_voice
     from toolkit.session import StreamingSession as StreamingSession
     from toolkit.streams.decoder import AudioStreamDecoder as AudioStreamDecoder
     from toolkit.streams.decoder import Chunking as Chunking
-    from toolkit.streams.detokenizer import TextDeltaDecoder as TextDeltaDecoder
-    from toolkit.streams.files import load_audio as load_audio
-    from toolkit.streams.files import save_audio as save_audio
-    from toolkit.streams.phrases import PhraseSplitter as PhraseSplitter
-    from toolkit.streams.tokenizer import TextDeltaTokenizer as TextDeltaTokenizer
+    from toolkit.text.detokenizer import TextDeltaDecoder as TextDeltaDecoder
+    from toolkit.text.phrases import PhraseSplitter as PhraseSplitter
+    from toolkit.text.tokenizer import TextDeltaTokenizer as TextDeltaTokenizer
     from toolkit.turn_taking import TurnTaking as TurnTaking
 
 _HOMES = {
@@ -37,7 +37,7 @@ _HOMES = {
     "EndOfTurn": "engine",
     "Engine": "engine",
     "Message": "generation.message",
-    "PhraseSplitter": "streams.phrases",
+    "PhraseSplitter": "text.phrases",
     "Recogniser": "engine",
     "Replier": "engine",
     "Sampling": "generation.sampling",
@@ -45,17 +45,17 @@ _HOMES = {
     "Snapshot": "generation.snapshot",
     "StreamingSession": "session",
     "Synthesiser": "engine",
-    "TextDeltaDecoder": "streams.detokenizer",
-    "TextDeltaTokenizer": "streams.tokenizer",
+    "TextDeltaDecoder": "text.detokenizer",
+    "TextDeltaTokenizer": "text.tokenizer",
     "TextStreamBridge": "bridge",
     "Tool": "generation.tools",
     "ToolkitError": "errors",
     "TurnTaking": "turn_taking",
-    "load_audio": "streams.files",
+    "load_audio": "io.audio_files",
     "load_codec": "models.codecs.loading",
     "load_engine": "models.loading",
     "load_voice": "models.loading",
-    "save_audio": "streams.files",
+    "save_audio": "io.audio_files",
 }
 __all__ = list(_HOMES)
 

@@ -12,10 +12,10 @@ from toolkit.errors import InputError
 from toolkit.events import Audio, End, Event, Frames, Notice, Samples, Text, Word
 from toolkit.generation.chat import Chat, Settings
 from toolkit.streams.decoder import AudioStreamDecoder, Chunking, Codec
-from toolkit.streams.detokenizer import TextDeltaDecoder
-from toolkit.streams.spoken.form import SpokenForm
-from toolkit.streams.spoken.reading import Reading
-from toolkit.streams.spoken.stage import GLUE
+from toolkit.text.detokenizer import TextDeltaDecoder
+from toolkit.text.spoken.form import SpokenForm
+from toolkit.text.spoken.reading import Reading
+from toolkit.text.spoken.stage import GLUE
 
 Delta = str | int | Sequence[int]
 

@@ -14,8 +14,8 @@ from toolkit.errors import InputError
 from toolkit.events import End, Text, ToolCall
 from toolkit.generation.tools import as_tools
 from toolkit.languages import language
-from toolkit.models import judges
 from toolkit.models.options import EngineOptions
+from toolkit.models.turn import loading as judges
 from toolkit.turn_taking.ending import Evidence, judge_ending
 from toolkit.turn_taking.prosody import prosody
 

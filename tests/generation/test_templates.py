@@ -15,8 +15,8 @@ from toolkit.errors import ModelError
 from toolkit.generation.chat import Call, Chat, Message
 from toolkit.generation.prompt import ChatTemplate
 from toolkit.generation.tools import Tool
-from toolkit.models.cascade import chat_model
 from toolkit.models.hub import fetch
+from toolkit.models.llm import chat_model
 from toolkit.models.options import EngineOptions
 from toolkit.parts.cascade import Cascade
 

@@ -7,8 +7,8 @@ from tests.fakes import of_kind
 from toolkit import Sampling, Settings
 from toolkit.generation.chat import Chat, Message
 from toolkit.generation.eviction import after_eviction, make_room
-from toolkit.models.cascade.drafts import recurring
-from toolkit.models.cascade.int8 import Int8Cache
+from toolkit.models.llm.drafts import recurring
+from toolkit.models.llm.int8 import Int8Cache
 
 QUESTION = "What is the capital of France?"
 

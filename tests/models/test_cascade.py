@@ -5,7 +5,7 @@ from tests.fakes import of_kind
 from toolkit import Settings, StreamingSession
 from toolkit.generation.chat import Chat
 from toolkit.generation.sampling import log_softmax
-from toolkit.models.cascade.chat_model import ChatModel
+from toolkit.models.llm.chat_model import ChatModel
 from toolkit.models.options import EngineOptions
 
 

@@ -6,9 +6,9 @@ import transformers
 
 from toolkit.errors import ModelError
 from toolkit.generation.sampling import log_softmax
-from toolkit.models.cascade import int8
-from toolkit.models.cascade.chat_model import ChatModel
 from toolkit.models.hub import fetch
+from toolkit.models.llm import int8
+from toolkit.models.llm.chat_model import ChatModel
 from toolkit.models.options import EngineOptions
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from toolkit import AudioStreamDecoder, Settings, TextStreamBridge, load_voice
 from toolkit.errors import ModelError
-from toolkit.models.piper.voice import locate
 from toolkit.models.runtime import onnxruntime, open_graph
+from toolkit.models.tts.piper.voice import locate
 from toolkit.streams.audio import resample
 
 VOICES = {"en_US-ljspeech-medium": 10, "en_US-john-medium": 10, "en_GB-cori-high": 12}

@@ -10,11 +10,11 @@ import transformers
 from tests.fakes import RATE, tone
 from toolkit import load_engine
 from toolkit.errors import InputError, ToolkitError
-from toolkit.models import recognisers
+from toolkit.models.asr import loading as recognisers
+from toolkit.models.asr.whisper import passes
 from toolkit.models.families import check_options
 from toolkit.models.hub import fetch
 from toolkit.models.options import EngineOptions
-from toolkit.models.whisper import passes
 
 WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 SENTENCE = "The weather will be cold and windy tomorrow morning."

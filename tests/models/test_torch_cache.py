@@ -7,8 +7,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from tests.models.audio_chat.scripts import assert_close, counted, interrupted
 from toolkit.generation.context import Context
-from toolkit.models import torch_cache
-from toolkit.models.torch_cache import causal_cache
+from toolkit.models.llm import torch_cache
+from toolkit.models.llm.torch_cache import causal_cache
 
 KINDS = {
     "full": ("qwen3", ["full_attention"] * 3),

@@ -10,8 +10,8 @@ from tests.fakes import of_kind, tone
 from toolkit import Settings, TextStreamBridge, load_voice
 from toolkit.errors import InputError, ModelError
 from toolkit.generation.chat import Chat
-from toolkit.models import voices
-from toolkit.models.espeak import phonemise
+from toolkit.models.tts import loading as voices
+from toolkit.models.tts.espeak import phonemise
 from toolkit.streams.audio import resample
 
 

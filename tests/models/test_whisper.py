@@ -10,7 +10,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from tests.fakes import RATE, LoudnessDetector, of_kind, silence, tone
 from toolkit import load_audio
 from toolkit.analysis.quality import word_error
-from toolkit.models import recognisers
+from toolkit.models.asr import loading as recognisers
 from toolkit.models.options import EngineOptions
 from toolkit.parts.segments import Segmenter
 

@@ -3,7 +3,7 @@
 from tests.fakes import BurstTranscriber, LoudnessDetector, WordVoice
 from toolkit.engine import Engine
 from toolkit.events import ToolCall
-from toolkit.models import repliers
+from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions
 from toolkit.parts.cascade import Cascade
 

@@ -18,7 +18,7 @@ from tests.fakes import RATE, WordVoice, fake_engine, of_kind, texts, tone
 from toolkit import Engine, Sampling, Settings, StreamingSession
 from toolkit.errors import InputError, StateError
 from toolkit.events import Transcript
-from toolkit.models.cascade.chat_model import ChatModel
+from toolkit.models.llm.chat_model import ChatModel
 from toolkit.models.options import EngineOptions
 from toolkit.parts.cascade import Cascade
 

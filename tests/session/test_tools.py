@@ -18,7 +18,7 @@ from toolkit.generation.message import Call as ToolRequest
 from toolkit.generation.message import Message
 from toolkit.generation.roles import UNTOLD
 from toolkit.generation.tools import Tool
-from toolkit.models.repliers import load_tools
+from toolkit.models.llm.loading import load_tools
 from toolkit.session.answer import MAX_ROUNDS
 
 

@@ -12,7 +12,7 @@ from toolkit import Settings
 from toolkit import events as ev
 from toolkit.models.options import EngineOptions
 from toolkit.streams.audio import from_pcm16, resample, to_pcm16
-from toolkit.web.chat import words_beyond
+from toolkit.web.protocols.chat import words_beyond
 
 LONG = "Red. Green. Blue. " * 60
 

@@ -12,10 +12,10 @@ import pytest
 from tests.fakes import TIMEOUT
 from toolkit import load_engine
 from toolkit.events import AUDIBLE, ToolCall
-from toolkit.models.remote import realtime_wire as wire
 from toolkit.streams.audio import resample, to_pcm16
 from toolkit.web.options import ServerOptions
 from toolkit.web.server import Server
+from toolkit.wire import realtime as wire
 
 WORDS = {
     "start": "Tell me a long story.",

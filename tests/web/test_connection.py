@@ -23,9 +23,9 @@ from tests.web.fakes import Caller, mirror_engine, parrot_engine, recital_engine
 from toolkit import StreamingSession
 from toolkit.errors import InputError
 from toolkit.streams.audio import to_pcm16
-from toolkit.web.choices import OFFERED
 from toolkit.web.options import ServerOptions
 from toolkit.web.server import Server
+from toolkit.web.service.choices import OFFERED
 
 
 def still_serves(server):
@@ -183,7 +183,7 @@ def test_one_message_with_too_much_audio_is_refused(serve):
 
 @pytest.mark.parametrize("limit", [{"stall_seconds": 0.3}, {"unsent_bytes": 2**20, "stall_seconds": 1000}])
 def test_a_caller_that_never_reads_is_dropped(serve, limit, monkeypatch):
-    monkeypatch.setattr("toolkit.web.closing.LINGER_SECONDS", 0.1)
+    monkeypatch.setattr("toolkit.web.server.closing.LINGER_SECONDS", 0.1)
     server = serve(recital_engine([silence(1)] * 2000, 192_000), **limit)
     server.service.turn_taking = replace(server.service.turn_taking, lead=1000)
     with Caller(server, rate=192_000, socket_options={"max_queue": 1, "close_timeout": 0.1}) as caller:

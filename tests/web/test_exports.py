@@ -11,10 +11,10 @@ from tests.models.remote.loopback import closed_port
 from tests.web.fakes import Caller
 from toolkit import StreamingSession, load_audio
 from toolkit.analysis.trace import Trace
-from toolkit.models import repliers
+from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions
 from toolkit.parts.cascade import Cascade
-from toolkit.web import recordings
+from toolkit.web.service import recordings
 
 
 def test_a_conversation_is_fetched_by_its_key_until_later_ones_replace_it(serve, http):

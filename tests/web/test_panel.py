@@ -13,9 +13,9 @@ from tests.web.browsing import expect, part, reach, send
 from tests.web.fakes import Caller, parrot_engine
 from toolkit.errors import InputError
 from toolkit.models.options import EngineOptions
-from toolkit.web.line import Hangup
 from toolkit.web.options import ServerOptions
 from toolkit.web.panel import TalkPanel
+from toolkit.web.protocols.channel import Hangup
 
 
 class Drawl(WordVoice):

@@ -24,13 +24,13 @@ from toolkit import events as ev
 from toolkit.engine import Engine
 from toolkit.generation.chat import MAX_TEXT, Settings
 from toolkit.generation.tools import Tool
+from toolkit.io.audio_files import save_audio
 from toolkit.models.moshi import tiny
 from toolkit.models.moshi.engine import load as load_moshi
 from toolkit.streams.audio import resample, to_pcm16
-from toolkit.streams.files import save_audio
 from toolkit.web.options import Limits, ServerOptions
-from toolkit.web.realtime import inputs
-from toolkit.web.realtime.config import MAX_TOKENS
+from toolkit.web.protocols.realtime import inputs
+from toolkit.web.protocols.realtime.config import MAX_TOKENS
 from toolkit.web.server import Server
 
 RATE = 24_000

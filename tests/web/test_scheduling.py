@@ -17,7 +17,7 @@ from toolkit.parts.cascade import Cascade
 from toolkit.parts.hearing import Hearing
 from toolkit.parts.replying import Replying
 from toolkit.parts.speaking import PlainVoice
-from toolkit.web.gate import Gate
+from toolkit.web.service.scheduler import Gate
 
 
 @pytest.fixture

@@ -109,7 +109,7 @@ def test_on_a_phone_it_fits_and_the_keyboard_keeps_its_place(tab):
 
 
 def test_a_recording_goes_through_mimi_with_and_without_its_state(tab, speak, tmp_path, monkeypatch):
-    monkeypatch.setattr("toolkit.web.recode._load", lambda _: published_mimi())
+    monkeypatch.setattr("toolkit.web.protocols.codec._load", lambda _: published_mimi())
     page = tab(mirror_engine())  # which has no voice
     chooser, measures = page.locator("[data-id=recording]"), part(page, "measures")
 

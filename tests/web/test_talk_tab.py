@@ -18,11 +18,11 @@ from toolkit.analysis.story import settings_by_turn
 from toolkit.analysis.trace import Trace
 from toolkit.generation.tools import Tool
 from toolkit.turn_taking import TurnTaking
-from toolkit.web.choices import OFFERED
-from toolkit.web.line import Hangup
 from toolkit.web.options import ServerOptions
-from toolkit.web.recordings import Recordings
+from toolkit.web.protocols.channel import Hangup
 from toolkit.web.server import Server
+from toolkit.web.service.choices import OFFERED
+from toolkit.web.service.recordings import Recordings
 
 
 class Other(WordVoice):

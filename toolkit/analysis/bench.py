@@ -12,8 +12,8 @@ from toolkit.analysis.results import Results
 from toolkit.analysis.sweep import Progress, sweep
 from toolkit.engine import Engine
 from toolkit.generation.chat import Settings
+from toolkit.io.output import PathLike
 from toolkit.models.options import EngineOptions
-from toolkit.streams.output import PathLike
 from toolkit.turn_taking import TurnTaking
 
 

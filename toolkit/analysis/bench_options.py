@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolkit.errors import require
+from toolkit.io.output import PathLike
 from toolkit.options import option
-from toolkit.streams.output import PathLike
 
 MAX_REPEATS = 1000
 

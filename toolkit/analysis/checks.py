@@ -11,13 +11,13 @@ from toolkit.analysis.grid import Point, label
 from toolkit.analysis.measure import Loader, Meter
 from toolkit.analysis.plan import Play
 from toolkit.errors import require
+from toolkit.io.audio_files import read_audio
+from toolkit.io.output import make_folder
 from toolkit.models.families import FAMILIES, check_options
 from toolkit.models.hub import fetch_checkpoint, loading
 from toolkit.models.loading import PRESETS
 from toolkit.models.options import ROLES, EngineOptions
 from toolkit.models.parts import find, is_own
-from toolkit.streams.files import read_audio
-from toolkit.streams.output import make_folder
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import soundfile
 
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
-from toolkit.streams.output import atomic_write, cause, check_writable, one_line
+from toolkit.io.output import atomic_write, cause, check_writable, one_line
 
 MARK = "Written by speech-toolkit bench"  # the file's comment, by which a later run knows it
 COMPARISONS = ("content_tag.json", "general_split.json")

@@ -18,11 +18,11 @@ from toolkit.engine import Engine, Voice
 from toolkit.errors import require
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
+from toolkit.io.audio_files import save_audio
+from toolkit.io.output import PathLike
 from toolkit.models.loading import load_voice
 from toolkit.session import StreamingSession
 from toolkit.streams.audio import resample
-from toolkit.streams.files import save_audio
-from toolkit.streams.output import PathLike
 from toolkit.streams.player import first_audible
 from toolkit.turn_taking import TurnTaking
 

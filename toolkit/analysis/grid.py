@@ -18,14 +18,14 @@ import yaml
 from toolkit import languages
 from toolkit.analysis.conditions import Conditions
 from toolkit.analysis.manifest import Clip
-from toolkit.analysis.typed_text import field_name, read_text
 from toolkit.errors import InputError, require
 from toolkit.generation.chat import Settings
+from toolkit.io.output import PathLike, one_line
+from toolkit.io.typed_text import field_name, read_text
 from toolkit.models.families import takes
 from toolkit.models.options import ROLES, EngineOptions
 from toolkit.options import check_name, declared
 from toolkit.redaction import public, public_address
-from toolkit.streams.output import PathLike, one_line
 from toolkit.turn_taking import TurnTaking
 
 Grid: TypeAlias = dict[str, list[Any]]

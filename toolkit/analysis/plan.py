@@ -13,7 +13,7 @@ from toolkit.analysis.grid import Point, label
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.results import Row
 from toolkit.errors import InputError, require
-from toolkit.streams.output import one_line
+from toolkit.io.output import one_line
 
 MAX_PLAYS = 1_000_000
 log = logging.getLogger(__name__)

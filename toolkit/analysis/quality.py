@@ -14,7 +14,7 @@ import regex
 from toolkit import languages
 from toolkit.errors import require
 from toolkit.events import Samples
-from toolkit.models import recognisers
+from toolkit.models.asr import loading as recognisers
 from toolkit.models.hub import fetch, read_json
 from toolkit.models.options import EngineOptions
 from toolkit.parts.hearing import Hearing

@@ -16,7 +16,7 @@ from toolkit.conversation import Conversation
 from toolkit.engine import Engine
 from toolkit.errors import InputError
 from toolkit.events import Clock, Event, Samples
-from toolkit.models.silero import load_detector
+from toolkit.models.turn.silero import load_detector
 from toolkit.session import StreamingSession
 from toolkit.streams.activity import Activity
 from toolkit.streams.audio import check_rate, resample, to_mono

@@ -18,7 +18,7 @@ from toolkit.analysis.latency import STAGES
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.analysis.statistics import Estimate, Statistic, Table
 from toolkit.errors import require
-from toolkit.streams.output import PathLike, atomic_write
+from toolkit.io.output import PathLike, atomic_write
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,8 +18,8 @@ from toolkit.analysis.grid import label, loads_models, numbered, shown
 from toolkit.analysis.results import FIGURES, POOLED, SHARES, Results, Row
 from toolkit.analysis.resuming import reconcile
 from toolkit.errors import InputError, require
+from toolkit.io.output import PathLike, atomic_write, cause, check_writable, one_line
 from toolkit.redaction import public, redact, remember
-from toolkit.streams.output import PathLike, atomic_write, cause, check_writable, one_line
 
 FORMAT, VERSION = "speech-toolkit-results", 1
 MAX_LINE = 2**24  # bytes

@@ -11,7 +11,7 @@ from toolkit.analysis.grid import OPTIONS
 from toolkit.analysis.names import counted
 from toolkit.analysis.results import Results, Row
 from toolkit.errors import require
-from toolkit.streams.output import PathLike, one_line
+from toolkit.io.output import PathLike, one_line
 
 # The first release did not store which options the user chose. These defaults of its have changed.
 RELEASED = {"min_patience": 0.25, "max_patience": 0.9, "overlap": "stop"}

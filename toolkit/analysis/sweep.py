@@ -31,11 +31,11 @@ from toolkit.analysis.trace import hardware
 from toolkit.engine import Engine
 from toolkit.errors import InputError, ToolkitError, require
 from toolkit.generation.chat import Settings
+from toolkit.io.audio_files import read_audio
+from toolkit.io.output import PathLike, one_line, write_each
 from toolkit.models.loading import load_engine
 from toolkit.models.options import EngineOptions
 from toolkit.redaction import public
-from toolkit.streams.files import read_audio
-from toolkit.streams.output import PathLike, one_line, write_each
 from toolkit.turn_taking import TurnTaking
 
 __all__ = ["BenchOptions", "Progress", "sweep"]

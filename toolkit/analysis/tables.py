@@ -17,7 +17,7 @@ from toolkit.analysis.latency import STAGES, TurnFigures
 from toolkit.analysis.records import to_record
 from toolkit.errors import require
 from toolkit.events import Event
-from toolkit.streams.output import PathLike, one_line
+from toolkit.io.output import PathLike, one_line
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from toolkit.errors import require
-from toolkit.streams.phrases import PhraseSplitter
+from toolkit.text.phrases import PhraseSplitter
 
 if TYPE_CHECKING:
     import pandas as pd

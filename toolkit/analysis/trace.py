@@ -27,8 +27,8 @@ from toolkit.analysis.playback import join_sound
 from toolkit.analysis.tables import event_table, turn_table
 from toolkit.errors import InputError, require
 from toolkit.events import Event, Samples
+from toolkit.io.output import PathLike, atomic_write, cause, one_line
 from toolkit.session import StreamingSession
-from toolkit.streams.output import PathLike, atomic_write, cause, one_line
 
 if TYPE_CHECKING:
     import pandas as pd

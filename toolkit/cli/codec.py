@@ -14,9 +14,9 @@ import typer
 from toolkit.cli.options import AsJson, with_options
 from toolkit.cli.outputs import check_outputs, save_speech
 from toolkit.errors import require
+from toolkit.io.output import write_each
 from toolkit.models.options import EngineOptions
 from toolkit.streams.decoder import Chunking
-from toolkit.streams.output import write_each
 
 if TYPE_CHECKING:
     from toolkit.models.codecs.neural import NeuralCodec
@@ -52,8 +52,8 @@ def codec(
     --codec takes Mimi, EnCodec, DAC or Xcodec, and is kyutai/mimi by default.
     """
     from toolkit.analysis.fidelity import stream_frames
+    from toolkit.io.audio_files import check_audio_output, read_audio
     from toolkit.streams.audio import resample
-    from toolkit.streams.files import check_audio_output, read_audio
 
     require(chunking.overlap_frames or chunking.fade == "linear", "--fade needs --overlap-frames above 0")
     check_audio_output(out)

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 from toolkit.errors import require
 from toolkit.events import Samples
-from toolkit.streams.output import PathLike, check_writable, is_stream, make_folder, one_line
+from toolkit.io.output import PathLike, check_writable, is_stream, make_folder, one_line
 
 Kind: TypeAlias = Literal[
     "audio", "a trace", "a saved conversation", "results", "a report", "a Chrome trace", "figures", "tables"
@@ -58,7 +58,7 @@ def check_outputs(
 
 
 def save_speech(path: Path, samples: Samples, rate: int) -> None:
-    from toolkit.streams.files import save_audio
+    from toolkit.io.audio_files import save_audio
 
     save_audio(path, samples, rate)
     log.info("Wrote %.1f s to %s", len(samples) / rate, path)

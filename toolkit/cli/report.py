@@ -38,7 +38,7 @@ def report(
     from toolkit.analysis.results_file import is_results, load_results
     from toolkit.analysis.tables import writer
     from toolkit.analysis.trace import Trace
-    from toolkit.streams.output import atomic_write, write_each
+    from toolkit.io.output import atomic_write, write_each
 
     out = out or (None if plots or table else Path("report.html"))
     other = out and out.suffix.lower() in (".pdf", ".svg", ".png", ".md", ".tex")

@@ -20,8 +20,8 @@ from toolkit.cli.outputs import check_outputs, save_speech
 from toolkit.errors import InputError, require
 from toolkit.events import Audio, Notice, Samples
 from toolkit.generation.chat import MAX_TEXT, Settings, check_text
+from toolkit.io.output import write_each
 from toolkit.models.options import EngineOptions
-from toolkit.streams.output import write_each
 
 if TYPE_CHECKING:
     from toolkit.engine import Voice
@@ -51,7 +51,7 @@ def say(
     settings: Settings,
 ) -> None:
     """Speak a text."""
-    from toolkit.streams.files import check_audio_output
+    from toolkit.io.audio_files import check_audio_output
 
     check_text(text, "the text")
     require(out or show_words, "give --out FILE for the speech, or --show-words for its words alone")
@@ -65,8 +65,8 @@ def say(
     spoken, shown = itertools.tee(itertools.chain([first], deltas))
 
     from toolkit import languages
-    from toolkit.models import voices
-    from toolkit.streams.spoken.form import Reader
+    from toolkit.models.tts import loading as voices
+    from toolkit.text.spoken.form import Reader
 
     if out or models.voice:
         voice: Any = voices.load(models.voice, models)

@@ -24,7 +24,7 @@ from toolkit.analysis.sweep import Progress
 from toolkit.analysis.tables import writer
 from toolkit.cli.outputs import check_outputs
 from toolkit.errors import InputError
-from toolkit.streams.output import PathLike, one_line, write_each
+from toolkit.io.output import PathLike, one_line, write_each
 
 Cells: TypeAlias = list[list[str]]  # a table, with its header first
 

@@ -21,8 +21,8 @@ from toolkit.cli.outputs import check_outputs
 from toolkit.errors import require
 from toolkit.events import Audio, Event, Forgotten, Notice, Text, ToolCall, ToolResult, Transcript
 from toolkit.generation.chat import Settings
+from toolkit.io.output import one_line, write_each
 from toolkit.models.options import EngineOptions
-from toolkit.streams.output import one_line, write_each
 
 if TYPE_CHECKING:
     from toolkit.analysis.latency import TurnFigures
@@ -52,7 +52,7 @@ def talk(
     """Hold one conversation, with one turn for each file."""
     from toolkit.analysis.trace import TraceWriter
     from toolkit.generation.snapshot import Snapshot
-    from toolkit.streams.files import check_audio_output, read_audio
+    from toolkit.io.audio_files import check_audio_output, read_audio
 
     if out:
         check_audio_output(out)
@@ -165,7 +165,7 @@ def _summary(figures: TurnFigures) -> str:
 def _write(session: StreamingSession, audio: list[Audio], out: Path | None, save: Path | None) -> None:
     import numpy as np
 
-    from toolkit.streams.files import save_audio
+    from toolkit.io.audio_files import save_audio
 
     whole = not sys.exception()
     samples = np.concatenate([np.zeros(0, np.float32), *(chunk.samples for chunk in audio)])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from toolkit import events as ev
-from toolkit.conversation.floor import Action, Floor
+from toolkit.conversation.base import Action, Floor
 from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.phases import Job
 from toolkit.session import StreamingSession

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from typing import Any
 
 from toolkit import events as ev
+from toolkit.conversation.base import Action, Start
 from toolkit.conversation.duplex import Duplex
-from toolkit.conversation.floor import Action, Start
 from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.turns import Turns
 from toolkit.errors import InputError, require

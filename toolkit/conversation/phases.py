@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from toolkit.conversation.barge_in import Overhearing
 from toolkit.conversation.live_reply import LiveReply
-from toolkit.conversation.overhearing import Overhearing
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from toolkit import events as ev
-from toolkit.conversation.answering import Answering, logged
-from toolkit.conversation.floor import Action, Start
+from toolkit.conversation.assistant import Answering, logged
+from toolkit.conversation.barge_in import Overhearing
+from toolkit.conversation.base import Action, Start
 from toolkit.conversation.live_reply import LiveReply
 from toolkit.conversation.microphone import CHATTER, Microphone
-from toolkit.conversation.overhearing import Overhearing
 from toolkit.conversation.pause import Pause, UserTurn
 from toolkit.conversation.phases import Holding, Job, Judging, Listening, Speaking, Waiting
 from toolkit.session import StreamingSession

@@ -9,7 +9,7 @@ from typing import Any
 from toolkit.errors import ModelError
 from toolkit.events import Event, Text, ToolCall
 from toolkit.generation.reasoning import CLOSING, OPENING
-from toolkit.streams.detokenizer import TextDeltaDecoder
+from toolkit.text.detokenizer import TextDeltaDecoder
 
 
 class TextReader:

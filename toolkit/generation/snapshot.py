@@ -14,8 +14,8 @@ from safetensors.numpy import save
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
 from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.io.output import atomic_write
 from toolkit.streams.audio import check_rate, resample
-from toolkit.streams.output import atomic_write
 
 FORMAT = "streaming-speech-toolkit/conversation"
 VERSION = 2

@@ -18,7 +18,7 @@ from huggingface_hub import HfApi, errors, get_cached_repo_tree
 from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
 
 from toolkit.errors import ModelError, ToolkitError
-from toolkit.streams.output import atomic_write
+from toolkit.io.output import atomic_write
 
 CHECKPOINT = ("*.json", "*.txt", "*.jinja", "*.model", "*.safetensors")  # no pickles
 CODE = ("*.py", "*.tiktoken")  # that comes with a checkpoint, and the vocabulary that only it reads

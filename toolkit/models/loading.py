@@ -12,13 +12,16 @@ from toolkit.bridge import TextStreamBridge
 from toolkit.engine import Engine, Synthesiser, Voice
 from toolkit.errors import InputError, ToolkitError, require
 from toolkit.generation.chat import Settings
-from toolkit.models import judges, recognisers, repliers, voices
+from toolkit.models.asr import loading as recognisers
 from toolkit.models.families import FAMILIES as FAMILIES
 from toolkit.models.families import check_options
 from toolkit.models.hub import fetch
+from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions
 from toolkit.models.parts import is_own
-from toolkit.models.silero import load_detector
+from toolkit.models.tts import loading as voices
+from toolkit.models.turn import loading as judges
+from toolkit.models.turn.silero import load_detector
 from toolkit.parts.cascade import Cascade
 from toolkit.session import StreamingSession
 

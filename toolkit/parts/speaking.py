@@ -20,10 +20,10 @@ from toolkit.events import AUDIBLE, Event, FrameArray, Frames, Notice, Samples, 
 from toolkit.generation.chat import Chat, Settings
 from toolkit.streams.audio import check_rate, to_array, to_mono
 from toolkit.streams.decoder import Codec
-from toolkit.streams.phrases import PhraseSplitter
-from toolkit.streams.punctuation import ends_clause
-from toolkit.streams.spoken.form import SpokenForm
-from toolkit.streams.spoken.stage import GLUE
+from toolkit.text.phrases import PhraseSplitter
+from toolkit.text.punctuation import ends_clause
+from toolkit.text.spoken.form import SpokenForm
+from toolkit.text.spoken.stage import GLUE
 
 LEAD_IN = 2  # words of the last phrase
 FRAMES_A_SECOND = 100  # of a plain voice

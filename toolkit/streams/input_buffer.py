@@ -12,8 +12,8 @@ import numpy as np
 from toolkit.errors import StateError, require
 from toolkit.events import Samples
 from toolkit.streams.audio import check_rate, to_mono
-from toolkit.streams.packets import decode_packet
 from toolkit.streams.sample_log import FORCE_LISTEN, SPEECH, SampleLog
+from toolkit.wire.packets import decode_packet
 
 Take: TypeAlias = Literal["units", "flush", "turn"]
 

@@ -7,8 +7,8 @@ import html
 import regex
 
 from toolkit.errors import require
-from toolkit.streams.punctuation import LINE_BREAKS, WIDE_STOPS
-from toolkit.streams.spoken.phrasebook import ENGLISH, Phrasebook
+from toolkit.text.punctuation import LINE_BREAKS, WIDE_STOPS
+from toolkit.text.spoken.phrasebook import ENGLISH, Phrasebook
 
 LONGEST_WORD = 2048  # characters; a longer run is taken in pieces
 

@@ -16,11 +16,11 @@ from toolkit.errors import InputError, StateError, require
 from toolkit.generation.chat import Settings
 from toolkit.options import check_name
 from toolkit.turn_taking import TurnTaking
-from toolkit.web.choices import OFFERED
 from toolkit.web.options import ServerOptions
 from toolkit.web.page import add_part
-from toolkit.web.recordings import HANDOVER, FinishedTurn
 from toolkit.web.server import Server
+from toolkit.web.service.choices import OFFERED
+from toolkit.web.service.recordings import HANDOVER, FinishedTurn
 
 __all__ = ["FinishedTurn", "TalkPanel"]
 

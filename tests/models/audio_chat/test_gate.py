@@ -4,7 +4,7 @@ import pytest
 from tests.models.audio_chat.scripts import RATE, speech
 from toolkit import load_audio
 from toolkit.models.audio_chat.gate import SpeechGate
-from toolkit.models.silero import load_detector
+from toolkit.models.turn.silero import load_detector
 
 
 def passed(audio, size=10**9):

@@ -8,11 +8,11 @@ from safetensors.torch import load_file, save_file
 
 from toolkit import TextStreamBridge
 from toolkit.errors import InputError, ModelError
+from toolkit.io.audio_files import save_audio
 from toolkit.models.loading import load_voice
 from toolkit.models.moss.batch import Batch, Line
 from toolkit.models.moss.take import Take
 from toolkit.models.moss.voice import load
-from toolkit.streams.files import save_audio
 
 SOUND = np.random.default_rng(0).integers(-4000, 4000, 12_000).astype(np.int16)
 

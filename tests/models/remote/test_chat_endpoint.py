@@ -20,7 +20,7 @@ from toolkit import StreamingSession, load_engine
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError, ToolkitError
 from toolkit.generation.chat import Call, Chat, Message, Settings
-from toolkit.models import repliers
+from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions
 from toolkit.models.remote import chat_replier, event_stream
 from toolkit.models.remote.chat_endpoint import KEY, ChatEndpoint

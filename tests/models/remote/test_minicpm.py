@@ -16,7 +16,7 @@ from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
 from toolkit.models.remote import minicpm, resumable
 from toolkit.models.remote.dialogue import Waits
-from toolkit.streams.packets import reference_voice
+from toolkit.wire.packets import reference_voice
 
 RATE = 16_000
 JPEG = b"\xff\xd8 frame"

@@ -9,7 +9,7 @@ from toolkit.analysis.manifest.clip import Clip, LabelledTurn
 from toolkit.analysis.manifest.folders import read_folder, read_listing, recording
 from toolkit.analysis.manifest.rows import is_audio
 from toolkit.errors import require
-from toolkit.streams.output import PathLike, one_line
+from toolkit.io.output import PathLike, one_line
 
 __all__ = ["Clip", "LabelledTurn", "read_manifest"]
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from toolkit.analysis.manifest.clip import LabelledTurn
 from toolkit.analysis.manifest.rows import json_rows
-from toolkit.analysis.typed_text import number, read_text, unique_fields
 from toolkit.errors import InputError, require
-from toolkit.streams.output import one_line
+from toolkit.io.output import one_line
+from toolkit.io.typed_text import number, read_text, unique_fields
 
 PAUSE = 0.2  # seconds; a speaker's words that are closer than this are one stretch of speech
 WORD_FIELDS = ("speaker", "word", "start", "end")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
 from toolkit.generation.chat import check_text
-from toolkit.streams.files import read_audio
-from toolkit.streams.output import one_line
+from toolkit.io.audio_files import read_audio
+from toolkit.io.output import one_line
 
 KINDS = ("backchannel", "interruption", "noise")
 END_SLACK = 0.1  # seconds; decoders of lossy files differ on their length

@@ -16,9 +16,9 @@ import yaml
 from toolkit.analysis.manifest.calls import read_turns
 from toolkit.analysis.manifest.clip import KINDS, Clip
 from toolkit.analysis.manifest.rows import AUDIO_SUFFIXES, COLUMN_OF, COLUMNS, Rows, is_audio
-from toolkit.analysis.typed_text import field_name, number, unique_fields
 from toolkit.errors import InputError, require
 from toolkit.generation.chat import check_text
+from toolkit.io.typed_text import field_name, number, unique_fields
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # in place of a number or a label
 NUMBERS = ("speech_end", "onset", "until", "offset", "duration", "channel")

@@ -15,9 +15,9 @@ from toolkit.analysis.manifest.columns import to_clips
 from toolkit.analysis.manifest.full_duplex_bench import read_sample
 from toolkit.analysis.manifest.kaldi import keyed_lines, read_kaldi
 from toolkit.analysis.manifest.rows import is_audio, read_rows
-from toolkit.analysis.typed_text import read_text
 from toolkit.errors import InputError, require
-from toolkit.streams.output import one_line
+from toolkit.io.output import one_line
+from toolkit.io.typed_text import read_text
 
 LISTINGS = (  # best first
     *(f"{stem}.{suffix}" for stem in ("manifest", "metadata") for suffix in ("jsonl", "csv", "tsv")),

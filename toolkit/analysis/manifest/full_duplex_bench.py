@@ -8,9 +8,9 @@ from typing import Any
 
 from toolkit.analysis.manifest.clip import Clip
 from toolkit.analysis.manifest.rows import json_rows
-from toolkit.analysis.typed_text import number, read_text
 from toolkit.errors import InputError
-from toolkit.streams.output import one_line
+from toolkit.io.output import one_line
+from toolkit.io.typed_text import number, read_text
 
 LABELS = ("pause", "turn_taking", "interrupt", "transcription", "metadata")
 _OWN_AUDIO = re.compile(r"(clean_)?(input|output(-[0-9a-f]{8})?)\.wav")  # a sweep tags its outputs

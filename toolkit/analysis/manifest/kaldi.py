@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from toolkit.analysis.manifest.clip import Clip
-from toolkit.analysis.typed_text import number, read_text
 from toolkit.errors import InputError, require
-from toolkit.streams.output import one_line
+from toolkit.io.output import one_line
+from toolkit.io.typed_text import number, read_text
 
 # A command in wav.scp is never run. These only decode a file, so the file can be read in their place.
 DECODERS = (

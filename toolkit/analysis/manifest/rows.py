@@ -11,8 +11,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from toolkit.analysis.typed_text import field_name
 from toolkit.errors import InputError, require
+from toolkit.io.typed_text import field_name
 
 COLUMNS = {  # each with the names that data sets give it, best first
     "audio": ("audio", "audio_filepath", "audio_path", "file_name", "filename", "path", "file", "wav"),

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from toolkit.analysis.plots import style
 from toolkit.errors import require
-from toolkit.streams.output import PathLike, atomic_write, one_line
+from toolkit.io.output import PathLike, atomic_write, one_line
 
 FORMATS = (".pdf", ".svg", ".png")
 

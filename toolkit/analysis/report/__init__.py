@@ -18,7 +18,7 @@ from toolkit.analysis.report.sections import Section
 from toolkit.analysis.results import Results
 from toolkit.analysis.trace import Trace
 from toolkit.errors import require
-from toolkit.streams.output import PathLike, atomic_write, make_folder, one_line
+from toolkit.io.output import PathLike, atomic_write, make_folder, one_line
 
 Subject: TypeAlias = Trace | Results
 Subjects: TypeAlias = Subject | Iterable[Subject] | Mapping[str, Subject]

@@ -17,9 +17,9 @@ from toolkit.models.audio_chat.template import AudioTemplate
 from toolkit.models.devices import load_pretrained
 from toolkit.models.gemma.audio import audio_encoder
 from toolkit.models.hub import fetch, loading, read_json, revision
+from toolkit.models.llm.torch_cache import TorchCache
 from toolkit.models.options import EngineOptions, NoOptions
-from toolkit.models.silero import load_detector
-from toolkit.models.torch_cache import TorchCache
+from toolkit.models.turn.silero import load_detector
 
 DEFAULT_MODEL = "google/gemma-4-e2b-it"
 

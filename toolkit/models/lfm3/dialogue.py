@@ -13,7 +13,7 @@ from toolkit.generation.sampling import Logits, Sampler
 from toolkit.models.audio_chat.dialogue import AudioDialogue, AudioModel
 from toolkit.models.audio_chat.recording import Slot
 from toolkit.models.lfm3.network import FrameSampler, Network
-from toolkit.streams.detokenizer import TextDeltaDecoder
+from toolkit.text.detokenizer import TextDeltaDecoder
 
 INTERLEAVE = "Respond with interleaved text and audio."  # the instruction that the model was trained on
 FRAMES_PER_TOKEN = 5  # allowed for each of `max_new_tokens`: 400 ms, which covers slow speech

@@ -18,7 +18,7 @@ from toolkit.models.lfm3.audio import LiquidCodec, audio_encoder
 from toolkit.models.lfm3.dialogue import Lfm3Dialogue
 from toolkit.models.lfm3.network import Network
 from toolkit.models.options import EngineOptions, NoOptions
-from toolkit.models.silero import load_detector
+from toolkit.models.turn.silero import load_detector
 
 DEFAULT_MODEL = "LiquidAI/LFM3-Audio-2B"
 

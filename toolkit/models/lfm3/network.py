@@ -12,7 +12,7 @@ from transformers import DynamicCache
 
 from toolkit.generation.sampling import Logits, Sampler, Sampling
 from toolkit.models.audio_chat.recording import Slot, with_sounds
-from toolkit.models.torch_cache import TorchCache, cache_argument
+from toolkit.models.llm.torch_cache import TorchCache, cache_argument
 
 # For what the checkpoint's generation config leaves open. Speech is sampled even when text is greedy.
 SPEECH_SAMPLING = Sampling(temperature=1.0, top_k=128, repetition_penalty=1.1, repetition_window=4096)

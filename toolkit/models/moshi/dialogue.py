@@ -15,12 +15,12 @@ from toolkit.errors import require
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat
 from toolkit.generation.sampling import Sampling
+from toolkit.io.token_log import TokenLog
 from toolkit.models.codecs.mimi import Mimi
 from toolkit.models.moshi.backlog import Backlog
 from toolkit.models.moshi.monologue import PADDING, Monologue
 from toolkit.models.moshi.options import MoshiOptions
 from toolkit.models.moshi.steps import Moment, Stepper
-from toolkit.streams.token_log import TokenLog
 
 
 @dataclass(frozen=True, eq=False)

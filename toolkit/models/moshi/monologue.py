@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.events import Word
-from toolkit.streams.detokenizer import TextDeltaDecoder
+from toolkit.text.detokenizer import TextDeltaDecoder
 
 PADDING = (0, 3)  # the ids between words
 

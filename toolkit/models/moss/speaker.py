@@ -14,12 +14,12 @@ from toolkit.errors import StateError
 from toolkit.events import Event, Frames, Notice, Word
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.generation.context import Context
+from toolkit.models.llm.torch_cache import TorchCache
 from toolkit.models.moss.model import FrameSampler
 from toolkit.models.moss.prompt import Frame, Row, defuse
 from toolkit.models.moss.synthesis import Synthesis
 from toolkit.models.moss.take import Take
 from toolkit.models.moss.timing import WordTimer
-from toolkit.models.torch_cache import TorchCache
 
 MEASURED_FRAMES = 25  # an utterance this long shows the speaker's pace
 

@@ -13,7 +13,7 @@ from toolkit.models.moss.model import MossModel
 from toolkit.models.moss.prompt import LEAD, Frame, Prompter, Row
 from toolkit.models.moss.timing import USUAL_PACE
 from toolkit.streams.audio import resample
-from toolkit.streams.spoken.form import SpokenForm
+from toolkit.text.spoken.form import SpokenForm
 
 MAKERS_SAMPLING = Sampling(temperature=0.8, top_k=30, top_p=0.6, repetition_penalty=1.1, repetition_window=50)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from toolkit.events import End, Reason
 from toolkit.models.moss.prompt import LEAD, Frame, Prompter, Row, defuse
 from toolkit.models.moss.timing import WordTimer
-from toolkit.streams.tokenizer import TextDeltaTokenizer
+from toolkit.text.tokenizer import TextDeltaTokenizer
 
 MAX_PENDING = 256  # characters without a safe cut, after which the tokenizer makes one anyway
 

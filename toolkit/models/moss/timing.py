@@ -5,7 +5,7 @@ from __future__ import annotations
 import regex
 
 from toolkit.events import Word
-from toolkit.streams.spoken.reading import WORD
+from toolkit.text.spoken.reading import WORD
 
 USUAL_PACE = 15.0  # letters and spaces a second, until a speaker has been measured
 WIDE_LETTERS = 3  # a Chinese, Japanese or Korean character lasts about as long as this many

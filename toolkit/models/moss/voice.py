@@ -10,6 +10,7 @@ from typing import Self
 from transformers import AutoTokenizer, PreTrainedConfig
 
 from toolkit.errors import ModelError, require
+from toolkit.io.audio_files import read_audio
 from toolkit.models import hub
 from toolkit.models.moss.codec import MossCodec
 from toolkit.models.moss.model import MossModel
@@ -18,8 +19,7 @@ from toolkit.models.moss.speaker import MossSpeaker
 from toolkit.models.moss.synthesis import Synthesis
 from toolkit.models.options import EngineOptions
 from toolkit.streams.audio import check_rate, to_array, to_mono
-from toolkit.streams.files import read_audio
-from toolkit.streams.spoken.form import SpokenForm
+from toolkit.text.spoken.form import SpokenForm
 
 MODEL = "OpenMOSS-Team/MOSS-TTS-Realtime"
 CODEC = "OpenMOSS-Team/MOSS-Audio-Tokenizer"

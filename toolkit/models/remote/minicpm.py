@@ -17,18 +17,18 @@ from toolkit.engine import Engine
 from toolkit.errors import InputError, ModelError, require
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
+from toolkit.io.audio_files import load_audio
 from toolkit.models.options import EngineOptions, NoOptions
-from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.escape import escape
-from toolkit.models.remote.realtime_wire import Json
 from toolkit.models.remote.resumable import ResumableSession
 from toolkit.redaction import public_address
 from toolkit.streams.audio import check_rate
-from toolkit.streams.files import load_audio
 from toolkit.streams.input_buffer import InputBuffer, Unit
-from toolkit.streams.packets import MAX_VOICE_SECONDS, reference_voice
+from toolkit.wire import realtime as wire
+from toolkit.wire.packets import MAX_VOICE_SECONDS, reference_voice
+from toolkit.wire.realtime import Json
 
 MODEL = "openbmb/MiniCPM-o-4_5"
 RATE = UNIT = 16_000  # the model hears a second at a time

@@ -19,8 +19,8 @@ from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.link import Dropped, Link
 from toolkit.redaction import public_address
-from toolkit.streams import moshi_wire as wire
 from toolkit.streams.input_buffer import InputBuffer
+from toolkit.wire import moshi as wire
 
 RATE, PACKET = 24_000, 960  # 40 ms, as the Opus writer cuts it
 SPEED, BURST = 1.1, 2.0  # a recording goes out at this many times real time, after this many seconds at once

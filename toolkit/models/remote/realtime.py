@@ -14,10 +14,10 @@ from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import Waits
 from toolkit.models.remote.realtime_client import KEY, RealtimeClient, Remote
 from toolkit.models.remote.realtime_turns import OurTurns, ServerTurns
-from toolkit.models.remote.realtime_wire import RATE, Json
-from toolkit.models.silero import load_detector
+from toolkit.models.turn.silero import load_detector
 from toolkit.options import option
 from toolkit.redaction import public_address
+from toolkit.wire.realtime import RATE, Json
 
 PLURAL = ("gpt-transcribe", "gpt-live-transcribe")  # the models that take `languages`, and no `language`
 

@@ -12,12 +12,12 @@ from toolkit import events as ev
 from toolkit.errors import InputError, ModelError
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
-from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.link import Dropped, Link
-from toolkit.models.remote.realtime_wire import RATE, Json
 from toolkit.redaction import redact
 from toolkit.streams.input_buffer import InputBuffer
+from toolkit.wire import realtime as wire
+from toolkit.wire.realtime import RATE, Json
 
 KEY = "TOOLKIT_REALTIME_KEY"  # the environment variable
 PACKET = RATE // 100  # samples

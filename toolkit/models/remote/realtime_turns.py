@@ -10,11 +10,11 @@ from toolkit import events as ev
 from toolkit.errors import ModelError
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat, Message, Settings
-from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.dialogue import Waits
 from toolkit.models.remote.realtime_client import RealtimeClient, Remote, Response
-from toolkit.models.remote.realtime_wire import RATE, Json
 from toolkit.streams.player import Player
+from toolkit.wire import realtime as wire
+from toolkit.wire.realtime import RATE, Json
 
 CAUSE = 0.1  # seconds that a response's end waits for the events that say why it came
 

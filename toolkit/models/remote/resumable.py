@@ -13,10 +13,10 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 
 from toolkit.errors import InputError, ModelError
-from toolkit.models.remote import realtime_wire as wire
 from toolkit.models.remote.link import Dropped, Link
-from toolkit.models.remote.realtime_wire import Json
 from toolkit.redaction import public_address
+from toolkit.wire import realtime as wire
+from toolkit.wire.realtime import Json
 
 HEARTBEAT = 20.0  # seconds; the server drops a socket that is idle for 300
 RETRY = 0.25  # seconds between attempts to resume

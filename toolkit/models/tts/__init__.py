@@ -1,1 +1,1 @@
-"""Text-to-speech models that take a whole text, as plain `Synthesiser`s."""
+"""Voices (text-to-speech)."""

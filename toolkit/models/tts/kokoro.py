@@ -9,9 +9,9 @@ import numpy as np
 
 from toolkit.errors import ModelError, require
 from toolkit.events import AUDIBLE, Samples
-from toolkit.models.espeak import phonemise
 from toolkit.models.hub import fetch, loading, read_json, revision
 from toolkit.models.runtime import open_graph
+from toolkit.models.tts.espeak import phonemise
 from toolkit.models.tts.pace import Pace
 from toolkit.options import option
 

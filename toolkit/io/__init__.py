@@ -1,0 +1,1 @@
+"""Files: audio, atomic writes, token logs, and text as people save it."""

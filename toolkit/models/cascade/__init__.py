@@ -1,1 +1,0 @@
-"""The local chat model of the default engine."""

@@ -1,0 +1,1 @@
+"""What is said on each socket. Every protocol is a `Handler` on a `Channel`."""

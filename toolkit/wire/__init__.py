@@ -1,0 +1,1 @@
+"""Formats on a socket: Moshi's framing, the Realtime protocol, audio packets and G.711."""
