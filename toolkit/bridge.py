@@ -7,14 +7,14 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
-from toolkit.engine import Engine, Hurries, Speaker, Voice
+from toolkit.engine import Engine, Hurries, SynthesisStream, Voice
 from toolkit.errors import InputError
 from toolkit.events import Audio, End, Event, Frames, Notice, Samples, Text, Word
 from toolkit.generation.chat import Chat, Settings
 from toolkit.streams.decoder import AudioStreamDecoder, Chunking, Codec
 from toolkit.text.detokenizer import TextDeltaDecoder
 from toolkit.text.spoken.form import SpokenForm
-from toolkit.text.spoken.reading import Reading
+from toolkit.text.spoken.reading import SpokenText
 from toolkit.text.spoken.stage import GLUE
 
 Delta = str | int | Sequence[int]
@@ -120,7 +120,7 @@ class TextStreamBridge:
             voice = self._voices.voice_for(chat.language)
             if voice is not self._voice:
                 self._use(voice)
-        self._reading = Reading(getattr(self._voice, "spoken_form", SpokenForm()).following(chat.language))
+        self._reading = SpokenText(getattr(self._voice, "spoken_form", SpokenForm()).following(chat.language))
         self._speaker.begin(chat)
         self._ids = (
             None if self._tokenizer is None else TextDeltaDecoder(self._tokenizer, skip_special_tokens=True)
@@ -185,5 +185,5 @@ class TextStreamBridge:
 
     def _use(self, voice: Voice) -> None:
         self._voice, self._codec, self.rate = voice, voice.codec, voice.codec.rate
-        self._speaker: Speaker = voice.speaker()
+        self._speaker: SynthesisStream = voice.speaker()
         self._keeps_glue = isinstance(self._speaker, SpeaksPhrases)

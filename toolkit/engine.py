@@ -106,7 +106,7 @@ class FollowsPlayback(Protocol):
         """`samples` of the latest reply have been played. If `stopped`, the rest never will be."""
 
 
-class Speaker(Protocol):
+class SynthesisStream(Protocol):
     """One conversation's state of a `Voice`."""
 
     def begin(self, chat: Chat) -> None:
@@ -143,7 +143,7 @@ class Voice(Protocol):
     def info(self) -> Mapping[str, str]:
         """Model names and revisions, for traces."""
 
-    def speaker(self) -> Speaker: ...
+    def speaker(self) -> SynthesisStream: ...
 
 
 class Transcriber(Protocol):

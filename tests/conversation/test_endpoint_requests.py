@@ -10,15 +10,15 @@ from tests.fakes import LoudnessDetector, WordVoice, silence, tone
 from tests.session.bots import Bot
 from toolkit import Engine
 from toolkit.parts.cascade import Cascade
-from toolkit.parts.hearing import Hearing
-from toolkit.parts.replying import Replying
+from toolkit.parts.hearing import StreamingRecogniser
+from toolkit.parts.replying import ReplierModel
 
 
 def calling(ears, **options):
     bot = Bot("Tom.")
     bot.waits = True
-    model, hearing = Replying(bot, {"llm": "bot"}), Hearing(ears, LoudnessDetector)
-    engine = Engine(lambda: Cascade(hearing.turns(), model.responder()), voice=WordVoice())
+    model, hearing = ReplierModel(bot, {"llm": "bot"}), StreamingRecogniser(ears, LoudnessDetector)
+    engine = Engine(lambda: Cascade(hearing.turns(), model.adapter()), voice=WordVoice())
     return bot, Call(replace(engine, detector=LoudnessDetector, endpoint=True), **options)
 
 

@@ -159,7 +159,7 @@ class User(RuleBasedStateMachine):
     @invariant()
     def the_cache_matches_the_history_whenever_nothing_is_due(self):
         if self.conversation.phase == "waiting" and self.conversation.due() is None:
-            assert self.session.dialogue.responder.cache.held == words_of(self.session.history)
+            assert self.session.dialogue.adapter.cache.held == words_of(self.session.history)
 
     def teardown(self):
         """Every word that was not taken back is in the history once, and the last turn has its answer."""

@@ -9,18 +9,18 @@ from tests.fakes import RATE, BurstTranscriber, fake_engine, silence, texts, ton
 from toolkit.events import Transcript
 from toolkit.languages import language
 from toolkit.streams.audio import resample
-from toolkit.turn_taking.overlap import Sound, judge_overlap
+from toolkit.turn_taking.overlap import OverlapEvidence, judge_overlap
 from toolkit.turn_taking.phrases import asks_for_silence
 
 STORY = "One two three four five six seven eight nine ten."
 
 
 def ended(words, seconds=0.4, **known):
-    return Sound(seconds, seconds, 0.3, words, seconds, **known)
+    return OverlapEvidence(seconds, seconds, 0.3, words, seconds, **known)
 
 
 def ongoing(words, seconds, **known):
-    return Sound(seconds, seconds, 0.0, words, seconds, **known)
+    return OverlapEvidence(seconds, seconds, 0.0, words, seconds, **known)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def ongoing(words, seconds, **known):
         (ongoing("Yeah, yeah, yeah", 0.9), "interruption"),
         (ongoing("Ha ha ha ha", 0.9), "undecided"),
         (ongoing("Um", 0.5), "interruption"),
-        (Sound(0.2, 0.2, 0.3), "undecided"),
+        (OverlapEvidence(0.2, 0.2, 0.3), "undecided"),
     ],
 )
 def test_what_claims_the_floor(sound, decision):
@@ -67,7 +67,7 @@ def telling(engine, reply=STORY, **options):
     scripted = fake_engine(reply)
 
     def dialogue():
-        return type(made := scripted.dialogue())(engine.transcriber, made.responder)
+        return type(made := scripted.dialogue())(engine.transcriber, made.adapter)
 
     call = Call(
         replace(scripted, dialogue=dialogue, detector=engine.detector, transcriber=engine.transcriber),

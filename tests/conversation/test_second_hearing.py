@@ -21,7 +21,7 @@ from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.trace import Trace
 from toolkit.events import Step
 from toolkit.parts.cascade import Cascade
-from toolkit.parts.hearing import Hearing, Reading
+from toolkit.parts.hearing import Hypothesis, StreamingRecogniser
 from toolkit.turn_taking import TurnTaking
 
 
@@ -36,12 +36,12 @@ class Ears:
     def read(self, samples, draft, spoken):
         yield Step("encoder")
         if samples[-RATE // 4 :].any():
-            return Reading("a black cap", closed=self.first)
-        return Reading("a black cat", closed=self.second)
+            return Hypothesis("a black cap", closed=self.first)
+        return Hypothesis("a black cat", closed=self.second)
 
 
 def engine_with(ears):
-    hearing = Hearing(ears, LoudnessDetector)
+    hearing = StreamingRecogniser(ears, LoudnessDetector)
     return replace(
         fake_engine(), dialogue=lambda: Cascade(hearing.turns(), ScriptedResponder("Tom.", lambda _: None))
     )

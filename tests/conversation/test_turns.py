@@ -29,14 +29,14 @@ def test_the_reply_is_prepared_in_the_pause_and_nothing_leaves_before_its_releas
 
 def test_without_speculation_nothing_is_prepared_early():
     call = Call(speculate=False, min_patience=0.3).send(tone(1), silence(0.2))
-    assert call.session.dialogue.responder.asked == []
+    assert call.session.dialogue.adapter.asked == []
     assert call.send(silence(1)).finals == ["10"]
 
 
 def test_a_hesitation_gives_one_turn_and_one_reply():
     call = Call(fake_engine(verdict=lambda words: float(" " in words)))
     call.send(tone(0.8), silence(0.6), tone(0.5), silence(3))
-    assert call.session.dialogue.responder.asked == ["8", "8 5"]
+    assert call.session.dialogue.adapter.asked == ["8", "8 5"]
     assert call.finals == ["8 5"]
     assert texts(call.session) == ["8 5", "Red. Green. Blue."]
     assert not call.events("retract") and len(call.events("end")) == 1
@@ -164,7 +164,7 @@ def test_endless_speech_is_answered_at_the_limit():
 
 def test_a_model_that_raises_ends_only_that_turn():
     call = Call(fake_engine("Red. FAIL")).send(tone(1), silence(2))
-    call.session.dialogue.responder.text = "Fine."
+    call.session.dialogue.adapter.text = "Fine."
     call.send(tone(0.5), silence(2))
     assert [(e.reason, e.detail) for e in call.events("end")] == [
         ("invalid", "the model broke"),
@@ -231,7 +231,7 @@ def test_undo_takes_only_a_pending_turn(pending):
 
 def test_undo_takes_only_a_refused_turn():
     call = Call().send(tone(1), silence(3))
-    call.session.dialogue.responder.text = "FAIL"
+    call.session.dialogue.adapter.text = "FAIL"
     call.get(call.conversation.say("Too long"))
     call.work()
     call.get(call.conversation.undo())
@@ -343,14 +343,14 @@ def test_a_phrase_ends_early_only_to_keep_the_player_from_running_dry(
 ):
     text = "The old man walked along the quiet river every single morning before anybody else had woken up."
     call = Call(replace(fake_engine(text), voice=engine.voice), hurry=hurry)
-    responder, encode = call.session.dialogue.responder, engine.voice.encode
+    adapter, encode = call.session.dialogue.adapter, engine.voice.encode
 
     def slowly(seconds, result):
         call.clock.now += seconds
         return result
 
-    reply = responder.reply
-    responder.reply = lambda *given: (slowly(word_seconds * (e.kind == "token"), e) for e in reply(*given))
+    reply = adapter.reply
+    adapter.reply = lambda *given: (slowly(word_seconds * (e.kind == "token"), e) for e in reply(*given))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine.voice, "encode", lambda *given, **named: slowly(0.06, encode(*given, **named)))
         call.get(call.conversation.say("Go."))

@@ -74,7 +74,7 @@ def scripted(monkeypatch):
         )
         model = chat_model.ChatModel(NAME, EngineOptions())
         model.template = ChatTemplate(tokenizer, "a family that transformers has no form for")
-        engine = Engine(lambda: Cascade(BurstTranscriber, model.responder()))
+        engine = Engine(lambda: Cascade(BurstTranscriber, model.adapter()))
         return StreamingSession(engine, settings, tools=[add])
 
     return session
@@ -84,7 +84,7 @@ def test_a_local_model_calls_a_tool_in_its_own_form(scripted):
     session = scripted(WITH_TOOLS, f"<think>Sums.</think>Let me see.\n{CALL}", "Five.")
     assert not of_kind(session.generate("Two and three?"), "notice")
     assert said(session)[1:] == [("assistant", "Let me see."), ("tool", "5"), ("assistant", "Five.")]
-    cached = tokenizer_with(WITH_TOOLS).decode(session.dialogue.responder.context.slots)
+    cached = tokenizer_with(WITH_TOOLS).decode(session.dialogue.adapter.context.slots)
     assert "Add two numbers" in cached and "Sums" not in cached
     assert (
         '{"name": "add", "arguments": {"a": 2, "b": 3}}</tool_call><|im_end|>\n<|im_start|>tool\n5' in cached

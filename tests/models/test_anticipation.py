@@ -23,9 +23,9 @@ def passes(monkeypatch):
     return sizes
 
 
-def idle(responder, chat, words, steps=1000):
-    events = list(responder.prefill(chat, words.rpartition(" ")[0]))
-    while steps and responder.anticipate(words):
+def idle(adapter, chat, words, steps=1000):
+    events = list(adapter.prefill(chat, words.rpartition(" ")[0]))
+    while steps and adapter.anticipate(words):
         steps -= 1
     return events
 
@@ -39,23 +39,23 @@ def test_a_draft_changes_nothing_and_a_right_one_gives_the_first_words_in_one_pa
     engine, passes, monkeypatch, temperature
 ):
     chat = Chat(Settings(sampling=Sampling(temperature), max_new_tokens=4), listening=True)
-    responder = engine.dialogue().responder
+    adapter = engine.dialogue().adapter
     with monkeypatch.context() as patch:
-        patch.setattr(responder.model, "drafts", False)
-        plain = said(list(responder.reply(chat, QUESTION)))
+        patch.setattr(adapter.model, "drafts", False)
+        plain = said(list(adapter.reply(chat, QUESTION)))
     for heard, steps in [("What is love?", 1000), ("What is the capital of Peru?", 2), (QUESTION, 1000)]:
-        idle(responder, chat, heard, steps)
+        idle(adapter, chat, heard, steps)
         passes.clear()
-        assert said(list(responder.reply(chat, QUESTION))) == plain
+        assert said(list(adapter.reply(chat, QUESTION))) == plain
     assert len(passes) == 1
 
 
 def test_words_that_recur_take_fewer_passes(engine, passes):
     chat = Chat(Settings(system="Be brief.", max_new_tokens=6), listening=True)
-    responder = engine.dialogue().responder
-    idle(responder, chat, QUESTION, steps=0)
+    adapter = engine.dialogue().adapter
+    idle(adapter, chat, QUESTION, steps=0)
     passes.clear()
-    assert len(of_kind(list(responder.reply(chat, QUESTION)), "token")) == 6 > len(passes)
+    assert len(of_kind(list(adapter.reply(chat, QUESTION)), "token")) == 6 > len(passes)
     assert (
         recurring([1, 2, 3, 9, 2, 4, 1, 2]) == [3] and recurring([1, 2, 1]) == [2] and not recurring([1, 2])
     )
@@ -63,19 +63,19 @@ def test_words_that_recur_take_fewer_passes(engine, passes):
 
 def test_an_eviction_that_was_anticipated_computes_only_the_last_turn(engine, passes):
     settings = Settings(system="Be brief.", max_context=200, max_new_tokens=1)
-    responder, history = engine.dialogue().responder, ()
+    adapter, history = engine.dialogue().adapter, ()
     for turn in range(20):
         history += (Message("user", f"{turn}?"), Message("assistant", "Yes."))
         passes.clear()
-        events = list(responder.prefill(Chat(settings, history), ""))
+        events = list(adapter.prefill(Chat(settings, history), ""))
         if forgotten := of_kind(events, "forgotten"):
             break
-        idle(responder, Chat(settings, history), "")
+        idle(adapter, Chat(settings, history), "")
     kept = Chat(settings, history).without(forgotten[0].messages)
-    ids = responder.model.template.history(kept).ids
-    assert len(kept.history) > 2 and sum(passes) < 20 and responder.context.slots == ids
+    ids = adapter.model.template.history(kept).ids
+    assert len(kept.history) > 2 and sum(passes) < 20 and adapter.context.slots == ids
     assert of_kind(events, "cache")[0].action == "evict"
-    assert np.array_equal(responder.context.logits(), responder.model.cache().extend(ids, 1)[0])
+    assert np.array_equal(adapter.context.logits(), adapter.model.cache().extend(ids, 1)[0])
 
 
 @pytest.mark.parametrize("seed", range(20))

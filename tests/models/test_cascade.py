@@ -10,7 +10,7 @@ from toolkit.models.options import EngineOptions
 
 
 def test_int8_is_close_to_float32(engine):
-    fast = engine.dialogue().responder.model
+    fast = engine.dialogue().adapter.model
     exact = ChatModel(engine.info["llm"], EngineOptions(backend="torch", device="cpu"))
     story = (
         "My sister lives in a small town by the sea. Every morning she walks her dog along the beach. " * 14

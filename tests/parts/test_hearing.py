@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.fakes import RATE, LoudnessDetector, of_kind, silence, tone
 from toolkit.errors import InputError, ModelError
 from toolkit.events import Step
-from toolkit.parts.hearing import Hearing, Reading, follow_language
+from toolkit.parts.hearing import Hypothesis, StreamingRecogniser, follow_language
 
 
 class Counter:
@@ -28,7 +28,7 @@ class Counter:
 
 
 def hearing(transcribe):
-    return Hearing(
+    return StreamingRecogniser(
         SimpleNamespace(rate=RATE, transcribe=transcribe), LoudnessDetector, info={"asr": "mine:Ears"}
     )
 
@@ -44,7 +44,7 @@ def stream(ears, audio, pieces):
 @settings(max_examples=15)
 @given(st.sampled_from([8_000, 16_000, 44_100]), st.integers(1, 60))
 def test_any_rate_and_any_split_give_the_offline_words(rate, pieces):
-    ears = Hearing(Counter(rate), LoudnessDetector)
+    ears = StreamingRecogniser(Counter(rate), LoudnessDetector)
     audio = np.concatenate([silence(1), tone(2), silence(2.5), tone(1), silence(0.2)])
     (final,) = (event for event in stream(ears, audio, pieces)[0].final() if event.final)
     assert final.text == ears.transcribe(audio) == "0 1 2 3 0 1"
@@ -52,7 +52,7 @@ def test_any_rate_and_any_split_give_the_offline_words(rate, pieces):
 
 
 def test_words_become_stable_while_the_user_speaks():
-    transcriber, events = stream(Hearing(Counter(), LoudnessDetector), tone(3), 30)
+    transcriber, events = stream(StreamingRecogniser(Counter(), LoudnessDetector), tone(3), 30)
     assert len({event.text for event in events}) >= 3
     assert transcriber.stable == events[-1].text.rpartition(" ")[0]
 
@@ -77,7 +77,7 @@ class Stepper:
         for _ in range(4):
             self.steps.append(len(samples) // 512)
             yield Step("encoder")
-        return Reading(f"{len(samples) // 512} frames")
+        return Hypothesis(f"{len(samples) // 512} frames")
 
 
 def frames(count, level=1.0):
@@ -87,7 +87,7 @@ def frames(count, level=1.0):
 @pytest.mark.parametrize("taken", [1, 3, 9])
 def test_the_final_transcript_takes_over_the_pass_that_began_as_the_voice_faded(taken):
     part = Stepper()
-    transcriber = Hearing(part, Lingering).transcriber()
+    transcriber = StreamingRecogniser(part, Lingering).transcriber()
     transcriber.hear(np.concatenate([frames(10), frames(1, 0.01)]))
     list(islice(transcriber.partial(), taken))
     transcriber.hear(np.concatenate([frames(2, 0.01), frames(1, 0)]))
@@ -98,20 +98,20 @@ def test_the_final_transcript_takes_over_the_pass_that_began_as_the_voice_faded(
 @pytest.mark.parametrize(("after", "heard"), [(frames(5), 17), (frames(8, 0.01), 19)])
 def test_speech_after_a_fade_is_heard_even_if_it_stays_faint(after, heard):
     audio = np.concatenate([frames(10), frames(1, 0.01), after, frames(3, 0)])
-    ears = Hearing(Stepper(), Lingering)
+    ears = StreamingRecogniser(Stepper(), Lingering)
     assert list(stream(ears, audio, 40)[0].final())[-1].text == ears.transcribe(audio) == f"{heard} frames"
 
 
 @pytest.mark.parametrize(("quiet", "heard"), [(8, 11), (9, 19), (30, 19), (90, 19)])
 def test_a_silence_that_lasts_is_heard_up_to_a_limit(quiet, heard):
     audio = np.concatenate([frames(10), frames(quiet, 0)])
-    ears = Hearing(Stepper(), Lingering)
+    ears = StreamingRecogniser(Stepper(), Lingering)
     assert list(stream(ears, audio, 7)[0].final())[-1].text == ears.transcribe(audio) == f"{heard} frames"
 
 
 def test_a_pass_gives_way_where_the_voice_fades_but_not_for_ever():
     part = Stepper()
-    transcriber = Hearing(part, Lingering).transcriber()
+    transcriber = StreamingRecogniser(part, Lingering).transcriber()
     transcriber.hear(frames(40))
     for _ in transcriber.partial():
         transcriber.hear(np.concatenate([frames(1), frames(1, 0.01)]))
@@ -152,7 +152,7 @@ def test_a_part_that_raises_is_reported_once_and_then_ends_the_turn():
 )
 def test_an_object_that_is_no_recogniser_is_refused(part, lack):
     with pytest.raises(InputError, match=f"needs a.*{lack}"):
-        Hearing(part, LoudnessDetector)
+        StreamingRecogniser(part, LoudnessDetector)
 
 
 def test_only_a_long_and_sure_segment_changes_the_language():

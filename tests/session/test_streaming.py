@@ -54,15 +54,15 @@ def tiny(tmp_path_factory):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     chat = ChatModel(str(folder), EngineOptions(backend="torch", device="cpu"))
-    engine = Engine(lambda: Cascade(RevisingTranscriber, chat.responder()), voice=WordVoice())
+    engine = Engine(lambda: Cascade(RevisingTranscriber, chat.adapter()), voice=WordVoice())
     return engine, torch.no_grad()(
         lambda ids: model(torch.tensor([ids]), logits_to_keep=1).logits[0, -1].numpy()
     )
 
 
 def assert_cache_is_a_fresh_pass(session, fresh, tolerance=1e-4):
-    responder = session.dialogue.responder
-    tokenizer = responder.model.template.tokenizer
+    adapter = session.dialogue.adapter
+    tokenizer = adapter.model.template.tokenizer
     messages = [{"role": "system", "content": session.settings.system}]
     messages += [{"role": message.role, "content": message.text} for message in session.history]
     text = tokenizer.apply_chat_template(messages, tokenize=False)
@@ -72,9 +72,9 @@ def assert_cache_is_a_fresh_pass(session, fresh, tolerance=1e-4):
         assert session.length == 0
         return
     ids = tokenizer.encode(text, add_special_tokens=False)
-    assert responder.context.slots == ids
+    assert adapter.context.slots == ids
     assert session.length == len(ids) <= session.settings.max_context
-    np.testing.assert_allclose(responder.context.logits(), fresh(ids), atol=tolerance, rtol=0)
+    np.testing.assert_allclose(adapter.context.logits(), fresh(ids), atol=tolerance, rtol=0)
 
 
 def test_after_any_mix_of_operations_the_logits_equal_a_fresh_pass(tiny):
@@ -203,14 +203,14 @@ def test_a_special_token_in_text_opens_no_role(tiny, where):
         tiny[0], Settings(max_new_tokens=2, system=attack if where == "system" else "Hi")
     )
     list(session.generate(attack if where == "typed" else "Hi"))
-    responder = session.dialogue.responder
-    marks = responder.model.template.tokenizer.convert_tokens_to_ids(["<|im_start|>", "<|im_end|>"])
-    assert [responder.context.slots.count(mark) for mark in marks] == [3, 3]
+    adapter = session.dialogue.adapter
+    marks = adapter.model.template.tokenizer.convert_tokens_to_ids(["<|im_start|>", "<|im_end|>"])
+    assert [adapter.context.slots.count(mark) for mark in marks] == [3, 3]
 
 
 def test_the_real_int8_model_equals_a_fresh_pass_to_the_bit(engine, speak):
     session = StreamingSession(engine, Settings(max_new_tokens=16, max_context=128))
-    model = session.dialogue.responder.model
+    model = session.dialogue.adapter.model
     for text in ("What is the capital of France?", "And how big is it?", "Thank you very much."):
         for piece in np.array_split(speak(text), 5):
             session.feed_audio(piece, RATE)

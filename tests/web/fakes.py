@@ -60,18 +60,18 @@ class Recital(Parrot):
 
 
 def recital_engine(chunks, rate, between=lambda: None):
-    responder = Recital(chunks, rate, between)
-    return replace(fake_engine(), dialogue=lambda: Cascade(BurstTranscriber, responder), voice=None)
+    adapter = Recital(chunks, rate, between)
+    return replace(fake_engine(), dialogue=lambda: Cascade(BurstTranscriber, adapter), voice=None)
 
 
-def scripted_engine(*events, responder=None):
+def scripted_engine(*events, adapter=None):
     """Answers anything with these events, or through a `Parrot` of another kind."""
 
     class Scripted(Parrot):
         def reply(self, chat, words):
             yield from events
 
-    return replace(fake_engine(), dialogue=lambda: Cascade(BurstTranscriber, (responder or Scripted)(None)))
+    return replace(fake_engine(), dialogue=lambda: Cascade(BurstTranscriber, (adapter or Scripted)(None)))
 
 
 class Mirror:

@@ -189,7 +189,7 @@ def test_a_caller_that_never_reads_is_dropped(serve, limit, monkeypatch):
     with Caller(server, rate=192_000, socket_options={"max_queue": 1, "close_timeout": 0.1}) as caller:
         assert sockets_of(server)
         caller.tell("text", text="go")
-        until(lambda: server.switchboard.conversations == 0 and not sockets_of(server))
+        until(lambda: server.connections.conversations == 0 and not sockets_of(server))
     server.service.open(parrot_engine())
     assert still_serves(server)
 
@@ -264,7 +264,7 @@ def test_fuzzed_opus_streams_end_cleanly(serve, caplog):
             caller.socket.send(b"\x01" + data + good)
             caller.tell("settings", values={})
             until(lambda: caller.next()["type"] in ("settings", "closed"))
-    until(lambda: server.switchboard.conversations == 0 and psutil.Process().num_threads() <= threads + 2)
+    until(lambda: server.connections.conversations == 0 and psutil.Process().num_threads() <= threads + 2)
     assert still_serves(server) and not caplog.records
 
 
@@ -276,7 +276,7 @@ def test_two_hundred_calls_leave_memory_and_threads_flat(serve, tmp_path):
             with Caller(server, monitor=1) as caller:
                 caller.socket.send(b"\x01" + to_pcm16(np.r_[tone(0.3), silence(1)]))
                 caller.wait("audio" if number % 2 else "reply_end")
-        until(lambda: server.switchboard.conversations == 0)
+        until(lambda: server.connections.conversations == 0)
         until(lambda: not any(thread.name == "conversation" for thread in threading.enumerate()))
         gc.collect()
         sessions = sum(type(thing) is StreamingSession for thing in gc.get_objects())

@@ -24,7 +24,7 @@ def test_a_conversation_is_fetched_by_its_key_until_later_ones_replace_it(serve,
         assert http.get(f"{url}/audio.wav").json() == {"detail": "Nothing has been said yet."}
         caller.ask("one two")
         caller.wait("state", state="waiting")
-    until(lambda: server.switchboard.conversations == 0)
+    until(lambda: server.connections.conversations == 0)
     assert of_kind(Trace.load(io.BytesIO(http.get(f"{url}/trace.jsonl").content)).events, "end")
     assert (load_audio(io.BytesIO(http.get(f"{url}/audio.wav").content)) > 0.1).sum() in range(
         RATE - 9, RATE + 9
@@ -67,7 +67,7 @@ def test_no_secret_of_an_endpoint_reaches_the_page(serve, http, monkeypatch):
     with closed_port() as port:
         options = EngineOptions(llm="m", llm_url=f"http://bob:PASSWORD@127.0.0.1:{port}/v1?key=SECRET")
         model = repliers.load("m", options)
-        remote = replace(fake_engine(), dialogue=lambda: Cascade(BurstTranscriber, model.responder()))
+        remote = replace(fake_engine(), dialogue=lambda: Cascade(BurstTranscriber, model.adapter()))
         server = serve(replace(remote, info=model.info, options=options))
         with Caller(server, monitor=1) as caller:
             url = f"{server.url}/api/conversations/{caller.wait('conversation')['key']}"

@@ -14,7 +14,7 @@ from toolkit.errors import InputError
 
 
 def kept(server, folder):
-    until(lambda: server.switchboard.conversations == 0)
+    until(lambda: server.connections.conversations == 0)
     (trace,) = folder.glob("*.jsonl")
     details = json.loads(trace.with_suffix(".json").read_text())
     return Trace.load(trace), load_file(trace.with_suffix(".safetensors")), details

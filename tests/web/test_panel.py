@@ -72,7 +72,7 @@ def test_a_component_sets_a_setting_and_each_turn_reaches_python(visit):
         until(lambda: len(turns) == 2)
         send(page, "more " * 400)
         reach(page, "speaking")
-        for line in list(server.switchboard._lines):
+        for line in list(server.connections._channels):
             line.end(Hangup("time_limit", "time is up"))
         until(lambda: len(turns) == 3)
     (first, _), (second, given), (cut, _) = turns

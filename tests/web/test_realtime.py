@@ -464,7 +464,7 @@ def test_our_own_events_go_only_to_a_client_that_asks(server, client):
 
 def test_a_sample_may_be_split_between_messages(client, monkeypatch):
     heard = []
-    monkeypatch.setattr(inputs.Manual, "append", lambda self, samples, *_, busy: heard.append(samples))
+    monkeypatch.setattr(inputs.ManualInput, "append", lambda self, samples, *_, busy: heard.append(samples))
     client.update(MANUAL)
     ramp = np.arange(4800, dtype="<i2")
     for part in (ramp.tobytes()[:4801], ramp.tobytes()[4801:]):

@@ -14,16 +14,16 @@ from tests.web.fakes import Caller
 from toolkit import Settings, StreamingSession, Tool
 from toolkit.models import runtime
 from toolkit.parts.cascade import Cascade
-from toolkit.parts.hearing import Hearing
-from toolkit.parts.replying import Replying
+from toolkit.parts.hearing import StreamingRecogniser
+from toolkit.parts.replying import ReplierModel
 from toolkit.parts.speaking import PlainVoice
-from toolkit.web.service.scheduler import Gate
+from toolkit.web.service.scheduler import Scheduler
 
 
 @pytest.fixture
 def inside(monkeypatch):
     """Whether this thread is the one that the gate has let in."""
-    own, enter, leave = threading.local(), Gate.enter, Gate.leave
+    own, enter, leave = threading.local(), Scheduler.enter, Scheduler.leave
 
     def entering(*arguments):
         own.inside = enter(*arguments)
@@ -33,8 +33,8 @@ def inside(monkeypatch):
         own.inside = False
         leave(*arguments)
 
-    monkeypatch.setattr(Gate, "enter", entering)
-    monkeypatch.setattr(Gate, "leave", leaving)
+    monkeypatch.setattr(Scheduler, "enter", entering)
+    monkeypatch.setattr(Scheduler, "leave", leaving)
     return lambda: getattr(own, "inside", False)
 
 
@@ -46,12 +46,14 @@ def test_each_model_runs_in_its_turn_whatever_the_caller_does(serve, inside, rem
     def noting(name, result):
         return lambda given: ran.add((name, inside())) or result
 
-    ears = Hearing(SimpleNamespace(rate=RATE, transcribe=noting("asr", "Is it time?")), LoudnessDetector)
-    model = Replying(SimpleNamespace(reply=noting("llm", "It is."), waits=remote), {"llm": "bot"})
+    ears = StreamingRecogniser(
+        SimpleNamespace(rate=RATE, transcribe=noting("asr", "Is it time?")), LoudnessDetector
+    )
+    model = ReplierModel(SimpleNamespace(reply=noting("llm", "It is."), waits=remote), {"llm": "bot"})
     voice = PlainVoice(SimpleNamespace(rate=RATE, synthesise=noting("voice", tone(0.2))), {"voice": "tone"})
     engine = replace(
         engine_of(Bot()),
-        dialogue=lambda: Cascade(ears.turns(), model.responder()),
+        dialogue=lambda: Cascade(ears.turns(), model.adapter()),
         transcriber=ears.transcriber,
         voice=voice,
         waits=remote,

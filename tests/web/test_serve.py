@@ -61,9 +61,9 @@ def test_a_caller_who_is_still_sending_learns_of_the_shutdown(serve, monkeypatch
     with socket.create_connection(("127.0.0.1", server.port), TIMEOUT) as wire:
         wire.sendall(b"".join(client.data_to_send()))
         client.receive_data(wire.recv(4096))
-        until(lambda: server.switchboard.conversations)
+        until(lambda: server.connections.conversations)
         threading.Thread(target=server.close).start()
-        until(lambda: not server.switchboard.conversations)
+        until(lambda: not server.connections.conversations)
         for _ in range(10):
             client.send_binary(b"\x01" + bytes(960))
             wire.sendall(b"".join(client.data_to_send()))

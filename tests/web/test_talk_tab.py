@@ -70,7 +70,7 @@ def holds(page, *texts):
 
 
 def drop_connection(server, page):
-    for line in list(server.switchboard._lines):
+    for line in list(server.connections._channels):
         line.end(Hangup("idle", "the conversation was idle"))
     expect(part(page, "message")).to_contain_text("idle")
 
@@ -221,7 +221,7 @@ def test_the_page_shows_why_it_waits_and_each_tool_call(talk, tmp_path):
                 call = ev.ToolCall("a", "weather", json.dumps({"city": "Oslo"}))
                 yield from (ev.Text("Wait. "), call, ev.End("finished"))
 
-    engine = replace(scripted_engine(responder=Asking), tools=(Tool.of(weather),))
+    engine = replace(scripted_engine(adapter=Asking), tools=(Tool.of(weather),))
     page = talk(engine, TurnTaking(min_patience=3, max_patience=3))
     upload(page, tmp_path / "short.wav", tone(0.4))
     expect(part(page, "why")).to_contain_text("Waits for 3.0 s of silence")

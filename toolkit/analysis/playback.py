@@ -15,7 +15,7 @@ from toolkit import events as ev
 from toolkit.analysis.records import Outline, outline
 from toolkit.events import Event, Samples
 from toolkit.streams.audio import resample
-from toolkit.streams.player import Chunk, Player
+from toolkit.streams.player import PlayedChunk, Player
 
 Kind = TypeVar("Kind", bound=Event)
 
@@ -31,7 +31,7 @@ class Attempt:
     player: Player
 
     @property
-    def chunks(self) -> Sequence[Chunk]:
+    def chunks(self) -> Sequence[PlayedChunk]:
         """What was played of its reply."""
         return self.player.chunks
 
@@ -117,7 +117,7 @@ def _play(events: Sequence[Event]) -> Player:
     return player
 
 
-def _time_of(seconds: float, chunks: Sequence[Chunk]) -> float:
+def _time_of(seconds: float, chunks: Sequence[PlayedChunk]) -> float:
     """When the player had played `seconds` of audio."""
     for chunk in chunks:
         if seconds <= chunk.end - chunk.start:

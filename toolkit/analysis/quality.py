@@ -17,7 +17,7 @@ from toolkit.events import Samples
 from toolkit.models.asr import loading as recognisers
 from toolkit.models.hub import fetch, read_json
 from toolkit.models.options import EngineOptions
-from toolkit.parts.hearing import Hearing
+from toolkit.parts.hearing import StreamingRecogniser
 from toolkit.streams.audio import resample
 
 JUDGE = "openai/whisper-small"
@@ -110,5 +110,5 @@ def _normaliser() -> Callable[[str], str]:
 
 
 @functools.lru_cache(maxsize=1)
-def _judge(name: str, language: str) -> Hearing:
+def _judge(name: str, language: str) -> StreamingRecogniser:
     return recognisers.load(name, EngineOptions(language=language))

@@ -6,7 +6,7 @@ import logging
 from dataclasses import replace
 
 from toolkit import events as ev
-from toolkit.conversation.base import Floor, Start
+from toolkit.conversation.base import ConversationBase, Start
 from toolkit.conversation.live_reply import LiveReply
 from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.pause import Pause, UserTurn, language_of
@@ -20,7 +20,7 @@ from toolkit.turn_taking.phrases import asks_for_silence
 log = logging.getLogger(__name__)
 
 
-class Answering(Floor):
+class AssistantTurns(ConversationBase):
     def __init__(self, session: StreamingSession, options: TurnTaking, microphone: Microphone) -> None:
         super().__init__(session, options)
         self._phase: Phase = Waiting()

@@ -9,18 +9,18 @@ from toolkit import events as ev
 from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.pause import language_of
 from toolkit.engine import Transcriber
-from toolkit.turn_taking.overlap import Sound
+from toolkit.turn_taking.overlap import OverlapEvidence
 
 # In seconds.
 BEFORE = 0.25  # read from before the speech was detected
 FIRST_READ, READ_EVERY = 0.28, 0.12  # of speech
 
 
-class Overhearing:
+class BargeInDetector:
     """`start` is on the microphone's timeline."""
 
     def __init__(self, microphone: Microphone, transcriber: Transcriber, start: int) -> None:
-        self.start, self.sound = start, Sound(0.0, 0.0, 0.0)
+        self.start, self.sound = start, OverlapEvidence(0.0, 0.0, 0.0)
         self._microphone, self._transcriber = microphone, transcriber
         self._fed = start - int(BEFORE * microphone.rate)
         self._stretch = start  # where the latest unbroken speech began

@@ -14,7 +14,7 @@ Action = Callable[[StreamingSession], list[Event]]
 Start = Callable[[StreamingSession], Iterator[Event]]
 
 
-class Floor(ABC):
+class ConversationBase(ABC):
     def __init__(self, session: StreamingSession, options: TurnTaking) -> None:
         self.session, self.options, self._clock = session, options, session.clock
         self._out: list[Event] = []

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from toolkit import events as ev
-from toolkit.conversation.base import Action, Floor
+from toolkit.conversation.base import Action, ConversationBase
 from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.phases import Job
 from toolkit.session import StreamingSession
@@ -18,7 +18,7 @@ from toolkit.turn_taking import TurnTaking
 POLL = 0.02  # seconds between looks at a remote model
 
 
-class Duplex(Floor):
+class Duplex(ConversationBase):
     """All of the model's work is its prefill. A detector only marks speech, for the trace."""
 
     state = phase = "listening"

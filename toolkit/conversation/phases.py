@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from toolkit.conversation.barge_in import Overhearing
+from toolkit.conversation.barge_in import BargeInDetector
 from toolkit.conversation.live_reply import LiveReply
 
 
@@ -46,7 +46,7 @@ class Judging:
 
     name: ClassVar[str] = "judging"
     reply: LiveReply
-    overlap: Overhearing
+    overlap: BargeInDetector
 
 
 Phase = Waiting | Listening | Holding | Speaking | Judging

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 from toolkit import events as ev
-from toolkit.conversation.assistant import Answering, logged
-from toolkit.conversation.barge_in import Overhearing
+from toolkit.conversation.assistant import AssistantTurns, logged
+from toolkit.conversation.barge_in import BargeInDetector
 from toolkit.conversation.base import Action, Start
 from toolkit.conversation.live_reply import LiveReply
 from toolkit.conversation.microphone import CHATTER, Microphone
@@ -30,7 +30,7 @@ LEAD_UP = 1.8  # a backchannel that began this shortly before an interruption wa
 RECENT_PAUSES = 8
 
 
-class Turns(Answering):
+class Turns(AssistantTurns):
     """The user's half: their speech, their buttons and the clock."""
 
     def __init__(self, session: StreamingSession, options: TurnTaking, microphone: Microphone) -> None:
@@ -232,7 +232,7 @@ class Turns(Answering):
         ):
             self._open_turn(start)
         else:
-            self._phase = Judging(reply, Overhearing(self._microphone, transcriber(), start))
+            self._phase = Judging(reply, BargeInDetector(self._microphone, transcriber(), start))
             self._tell(ev.Overlap("undecided", self._microphone.time_of(start)))
 
     def _note_faint(self) -> None:

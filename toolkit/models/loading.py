@@ -85,7 +85,7 @@ def _cascade(options: EngineOptions) -> Engine:
         model = repliers.load(llm, options)
     ears = recognisers.load(asr, options)
     return Engine(
-        lambda: Cascade(ears.turns(), model.responder()),
+        lambda: Cascade(ears.turns(), model.adapter()),
         waits=model.waits,
         endpoint=model.waits,
         info={**ears.info, **model.info},

@@ -11,7 +11,7 @@ from toolkit.events import End, Event, Samples, Transcript
 from toolkit.generation.chat import Chat
 
 
-class Responder(Protocol):
+class ChatAdapter(Protocol):
     """One conversation with a chat model. The generators follow the rules of `Dialogue`.
 
     It may have `anticipate(heard)`, as in `Anticipates`, which is given the latest partial transcript,
@@ -33,18 +33,18 @@ class Responder(Protocol):
 class Cascade:
     """Prefills the chat model with stable words while the user speaks."""
 
-    def __init__(self, transcriber: Callable[[], Transcriber], responder: Responder) -> None:
+    def __init__(self, transcriber: Callable[[], Transcriber], adapter: ChatAdapter) -> None:
         self._new_transcriber = transcriber
-        self.transcriber, self.responder = transcriber(), responder
+        self.transcriber, self.adapter = transcriber(), adapter
         self._heard = ""
 
     @property
     def length(self) -> int:
-        return self.responder.length
+        return self.adapter.length
 
     @property
     def takes_tools(self) -> bool:
-        return getattr(self.responder, "takes_tools", False)
+        return getattr(self.adapter, "takes_tools", False)
 
     def begin_turn(self) -> None:
         self.transcriber, self._heard = self._new_transcriber(), ""
@@ -57,15 +57,15 @@ class Cascade:
         for event in self.transcriber.partial() if early else ():
             self._heard = event.text if isinstance(event, Transcript) else self._heard
             yield event
-        yield from self.responder.prefill(chat, self.transcriber.stable if early else "")
+        yield from self.adapter.prefill(chat, self.transcriber.stable if early else "")
 
     def anticipate(self) -> Event | None:
-        anticipate = getattr(self.responder, "anticipate", None)
+        anticipate = getattr(self.adapter, "anticipate", None)
         return anticipate(self._heard) if anticipate else None
 
     def require_fit(self, chat: Chat, what: str) -> None:
-        if isinstance(self.responder, Measures):
-            self.responder.require_fit(chat, what)
+        if isinstance(self.adapter, Measures):
+            self.adapter.require_fit(chat, what)
 
     def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
         words = ""
@@ -76,9 +76,9 @@ class Cascade:
                 event = replace(event, text=words)
             yield event
         if words or chat.unprompted:
-            yield from self.responder.reply(chat, words)
+            yield from self.adapter.reply(chat, words)
         else:
             yield End("finished", "no speech")
 
     def close(self) -> None:
-        self.responder.close()
+        self.adapter.close()

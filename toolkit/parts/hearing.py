@@ -24,7 +24,7 @@ SWITCH_SECONDS, SWITCH_PROBABILITY = 1.5, 0.5  # a segment that is shorter or le
 
 
 @dataclass(frozen=True)
-class Reading:
+class Hypothesis:
     """What a recogniser made of one segment."""
 
     text: str = ""
@@ -38,7 +38,9 @@ class Reading:
 class Reads(Protocol):
     """A recogniser that works in small steps, checks a draft, or tells more than the words."""
 
-    def read(self, samples: Samples, draft: tuple[int, ...], spoken: str) -> Generator[Event, None, Reading]:
+    def read(
+        self, samples: Samples, draft: tuple[int, ...], spoken: str
+    ) -> Generator[Event, None, Hypothesis]:
         """Yield a `Step` wherever other work may go first. `spoken` is the language so far, if known."""
 
 
@@ -49,13 +51,13 @@ def follow_language(probabilities: Mapping[str, float], seconds: float, spoken: 
     return best if sure or not spoken else spoken
 
 
-def outcome(steps: Generator[Event, None, Reading]) -> Reading:
+def outcome(steps: Generator[Event, None, Hypothesis]) -> Hypothesis:
     """The reading, made in one go."""
     try:
         while True:
             next(steps)
     except StopIteration as stop:
-        reading: Reading = stop.value
+        reading: Hypothesis = stop.value
         return reading
 
 
@@ -65,7 +67,7 @@ def join(texts: list[str], language: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Hearing:
+class StreamingRecogniser:
     """A recogniser with all that it needs to stream. It keeps no state, so conversations share it."""
 
     recogniser: Recogniser
@@ -107,14 +109,16 @@ class Hearing:
         deque(transcriber.final(), maxlen=0)
         return transcriber.stable
 
-    def read(self, samples: Samples, draft: tuple[int, ...], spoken: str) -> Generator[Event, None, Reading]:
+    def read(
+        self, samples: Samples, draft: tuple[int, ...], spoken: str
+    ) -> Generator[Event, None, Hypothesis]:
         """One pass over a segment. Whatever goes wrong in it is an error that names the recogniser."""
         part: Recogniser = self.recogniser
         audio = resample(samples, RATE, part.rate)
         try:
             if isinstance(part, Reads):
                 return (yield from part.read(audio, draft, spoken))
-            return Reading(_as_text(part.transcribe(audio)), spoken)
+            return Hypothesis(_as_text(part.transcribe(audio)), spoken)
         except Exception as error:
             raise ModelError(f"{self.name} failed: {type(error).__name__}: {error}") from error
 
@@ -125,12 +129,12 @@ class TurnTranscriber:
     A pass begins where the voice fades. If the turn ends there, the final transcript takes that pass over.
     """
 
-    def __init__(self, hearing: Hearing, spoken: str) -> None:
+    def __init__(self, hearing: StreamingRecogniser, spoken: str) -> None:
         self._hearing, self._segments = hearing, Segmenter(hearing.detector())
         self._unread: deque[Samples] = deque()
-        self._done: list[tuple[Segment, Reading]] = []
-        self._latest: tuple[Segment | None, Reading] = None, Reading()
-        self._begun: tuple[Segment, Generator[Event, None, Reading]] | None = None  # an unfinished pass
+        self._done: list[tuple[Segment, Hypothesis]] = []
+        self._latest: tuple[Segment | None, Hypothesis] = None, Hypothesis()
+        self._begun: tuple[Segment, Generator[Event, None, Hypothesis]] | None = None  # an unfinished pass
         self._spoken = spoken  # before the open segment
         self._failed = False
         self.stable, self.language = "", spoken
@@ -197,7 +201,7 @@ class TurnTranscriber:
             yield from self._read(self._segments.closed[0])
             reading = self._latest[1]
             self._done.append((self._segments.closed.popleft(), reading))
-            self._latest, self._spoken = (None, Reading()), reading.language
+            self._latest, self._spoken = (None, Hypothesis()), reading.language
             self.stable = self._text()
             yield Transcript(self.stable, language=reading.language)
 

@@ -1,7 +1,7 @@
 """Makes any plain `Replier` a cascade's chat model. It is given the whole history with each turn.
 
 A replier may add to the protocol: `reply` may take `tools` (their JSON schemas) and `settings`, and may yield
-`ToolCall`, `Notice`, `Step`, `Token`, `End` and `Counted`; `positions` is its context length; and with
+`ToolCall`, `Notice`, `Step`, `Token`, `End` and `PromptTokens`; `positions` is its context length; and with
 `waits = True` a server serves other callers while it blocks.
 """
 
@@ -31,27 +31,27 @@ WORD = re.compile(r"\S{1,16}")  # it has at least one token
 
 
 @dataclass(frozen=True)
-class Counted:
+class PromptTokens:
     """The tokens in the messages that a replier was given, by its own count."""
 
     tokens: int
 
 
-class Replying:
+class ReplierModel:
     def __init__(self, replier: Replier, info: Mapping[str, str]) -> None:
         self.replier, self.info, self.name = replier, info, f"the chat model {info['llm']}"
         require(callable(getattr(replier, "reply", None)), f"{self.name} has no method reply(messages)")
         self.waits = bool(getattr(replier, "waits", False))
         self.takes = {"tools", "settings"} & set(inspect.signature(replier.reply).parameters)
 
-    def responder(self) -> PlainResponder:
-        return PlainResponder(self)
+    def adapter(self) -> ReplierAdapter:
+        return ReplierAdapter(self)
 
 
-class PlainResponder:
+class ReplierAdapter:
     """Sizes are the replier's last count, plus a guess."""
 
-    def __init__(self, model: Replying) -> None:
+    def __init__(self, model: ReplierModel) -> None:
         self._model, self.takes_tools = model, "tools" in model.takes
         self._positions = getattr(model.replier, "positions", None)
         self._sampling = Sampling()  # the last that it was said to ignore
@@ -82,7 +82,7 @@ class PlainResponder:
         end, room, last = End("finished"), chat.settings.max_new_tokens, ""  # `last` is a word that may go on
         with closing(self._output(chat, words)) as items:
             for item in items:
-                if isinstance(item, Counted):
+                if isinstance(item, PromptTokens):
                     self._counted, self._count = self._messages(chat, words), item.tokens
                 elif isinstance(item, End):
                     end = item
@@ -99,7 +99,7 @@ class PlainResponder:
         yield Step("chat model")  # the step that follows a wait must not go on to the voice's work
         return end
 
-    def _output(self, chat: Chat, words: str) -> Generator[str | Event | Counted, None, None]:
+    def _output(self, chat: Chat, words: str) -> Generator[str | Event | PromptTokens, None, None]:
         """What the replier gives, made plain. Closing this closes the replier's own generator."""
         replier, name, given = self._model.replier, self._model.name, None
         extras = {"tools": [tool.schema() for tool in chat.tools], "settings": chat.settings}
@@ -159,13 +159,13 @@ def _deltas(given: object, name: str) -> Iterable[Any]:
     return given
 
 
-def _checked(item: object, name: str) -> str | Event | Counted:
+def _checked(item: object, name: str) -> str | Event | PromptTokens:
     if item is None or (isinstance(item, str) and not item):  # as the clients of chat APIs give between texts
         return Step("chat model")
     if isinstance(item, str):
         return item.encode(errors="replace").decode()
     if isinstance(item, ToolCall) and not isinstance(item.arguments, str):
         return replace(item, arguments=json.dumps(item.arguments))
-    if isinstance(item, ToolCall | Notice | Step | Token | End | Counted):
+    if isinstance(item, ToolCall | Notice | Step | Token | End | PromptTokens):
         return item
     raise ModelError(f"{name} must yield pieces of text, not {type(item).__name__}")

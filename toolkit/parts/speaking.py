@@ -61,8 +61,8 @@ class PhraseVoice(ABC):
     def render(self, phrase: Phrase) -> Rendered | None:
         """None if the phrase has no sound."""
 
-    def speaker(self) -> PhraseSpeaker:
-        return PhraseSpeaker(self)
+    def speaker(self) -> PhraseSynthesiser:
+        return PhraseSynthesiser(self)
 
     def reading(self, form: SpokenForm) -> Self:
         """A variant that reads by `form`. The weights are shared."""
@@ -71,7 +71,7 @@ class PhraseVoice(ABC):
         return variant
 
 
-class PhraseSpeaker:
+class PhraseSynthesiser:
     def __init__(self, voice: PhraseVoice) -> None:
         self._voice = voice
         self.begin(Chat(Settings()))

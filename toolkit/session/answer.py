@@ -11,7 +11,7 @@ from toolkit.generation.chat import Chat
 from toolkit.generation.message import Message, new_id
 from toolkit.generation.reasoning import ReasoningFilter
 from toolkit.session.calling import ToolRunner, as_message
-from toolkit.session.turn import Saying, Turn
+from toolkit.session.turn import ReplyPart, Turn
 
 MAX_ROUNDS = 8  # of tool calls in one reply
 
@@ -28,7 +28,7 @@ def answer(
         for event in _without_reasoning(events, turn):
             if isinstance(event, ToolCall):
                 calls.append(event)
-                joined = joined or bool(turn.saying.text[-1:].strip())
+                joined = joined or bool(turn.part.text[-1:].strip())
             elif isinstance(event, End):
                 end = event
             elif isinstance(event, Text) and joined:
@@ -38,7 +38,7 @@ def answer(
                 chat = chat.without(event.messages) if isinstance(event, Forgotten) else chat
                 yield event
         if end.reason != "finished" or not calls:
-            yield from _ending(end, turn.saying)
+            yield from _ending(end, turn.part)
             return
         for index, call in enumerate(calls):
             calls[index] = _with_own_id(call, chat, turn)
@@ -47,12 +47,12 @@ def answer(
         turn.acted = turn.acted or bool(ours)
         for event in runner.run(ours, chat) if ours else ():
             if isinstance(event, ToolResult):
-                turn.saying.results.append(as_message(event, turn.number))
+                turn.part.results.append(as_message(event, turn.number))
             yield event
         if ours != calls:
             yield End("finished", "tool call")
             return
-        turn.sayings.append(Saying())
+        turn.parts.append(ReplyPart())
         dialogue.begin_turn()  # the user's words are in the history now, and must not be heard twice
         events = (e for e in dialogue.reply(_going_on(chat, turn), None) if not isinstance(e, Transcript))
     yield Notice(f"the reply was ended after {MAX_ROUNDS} rounds of tool calls")
@@ -68,15 +68,15 @@ def _without_reasoning(events: Iterable[Event], turn: Turn) -> Iterator[Event]:
             yield event
             continue
         text = reasoning.push(event.text)
-        if reasoning.misread:  # with a new saying, the voice and the history drop the old one's words
-            reasoning.misread, turn.sayings[-1] = False, Saying(samples=turn.saying.samples)
+        if reasoning.misread:  # with a new part, the voice and the history drop the old one's words
+            reasoning.misread, turn.parts[-1] = False, ReplyPart(samples=turn.part.samples)
             yield Notice("the reply began with the model's reasoning, which the history leaves out")
         if text:
             yield Text(text)
 
 
-def _ending(end: End, saying: Saying) -> Iterator[Event]:
-    if end.reason == "limit" and not (saying.text.strip() or saying.frames):
+def _ending(end: End, part: ReplyPart) -> Iterator[Event]:
+    if end.reason == "limit" and not (part.text.strip() or part.frames):
         yield Notice(
             f"the model spent all of {end.detail} on reasoning or a tool call, and said nothing; raise it"
         )

@@ -156,7 +156,7 @@ class SessionCore:
             if isinstance(events, Generator):
                 events.close()
             failed = isinstance(error, Exception)
-            if failed and self.current.sayings[0].empty:
+            if failed and self.current.parts[0].empty:
                 self.current.user = None  # it leaves no trace in the history; `resume_turn` can try it again
             self._commit(before)
             self.emit(ev.End("invalid", redact(str(error))) if failed else ev.End("cancelled"))

@@ -12,7 +12,7 @@ from toolkit.generation.message import Call, Message, new_id
 
 
 @dataclass
-class Saying:
+class ReplyPart:
     """One message of the assistant. A reply has another after each round of tool calls."""
 
     id: str = field(default_factory=new_id)
@@ -61,19 +61,19 @@ class Turn:
     user: Message | None = None
     unprompted: bool = False  # the reply needs no user's message
     max_tokens: int = 0  # of the reply, once it is asked for
-    sayings: list[Saying] = field(default_factory=lambda: [Saying()])
+    parts: list[ReplyPart] = field(default_factory=lambda: [ReplyPart()])
     acted: bool = False  # a tool has run, which cannot be taken back
     played: int | None = None  # where the reply was interrupted
     acknowledged: int | None = None  # how far the player is known to be
 
     @property
-    def saying(self) -> Saying:
-        return self.sayings[-1]
+    def part(self) -> ReplyPart:
+        return self.parts[-1]
 
     @property
     def samples(self) -> int:
         """Of reply audio made."""
-        return sum(saying.samples for saying in self.sayings)
+        return sum(part.samples for part in self.parts)
 
     def stop_at(self, played: int | None) -> int:
         """Cut the reply. A second cut cannot bring back what the first removed."""
@@ -87,7 +87,7 @@ class Turn:
 
     def messages(self) -> tuple[Message, ...]:
         """The turn's part of the history: none if nobody said anything."""
-        first, *later = self.sayings
+        first, *later = self.parts
         if first.empty and not self.asked():
             return ()
         if not (self.user or self.unprompted):  # a duplex model's turn, which may have no transcript
@@ -96,9 +96,9 @@ class Turn:
             [self.user] if self.user and (self.asked() or not self.unprompted) else [],
             self.played,
         )
-        for saying in (first, *(saying for saying in later if not saying.empty)):
-            messages += [saying.message(played, self.number), *saying.results]
-            played = played and max(0, played - saying.samples)
+        for part in (first, *(part for part in later if not part.empty)):
+            messages += [part.message(played, self.number), *part.results]
+            played = played and max(0, played - part.samples)
         return tuple(messages)
 
     def split_reply(self) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from toolkit.events import AUDIBLE, Samples
 REPORT_GRACE = 1.0  # seconds that a client's player may run behind real time
 
 
-class Chunk(NamedTuple):
+class PlayedChunk(NamedTuple):
     """One piece of audio at the player. All are clock times."""
 
     ready: float  # when it reached the player
@@ -29,14 +29,16 @@ class Player:
         self.sent = 0  # samples
         self.until = 0.0  # when it runs dry
         self.reported: int | None = None
-        self.chunks: list[Chunk] = []
+        self.chunks: list[PlayedChunk] = []
         self._rate = 1
 
     def send(self, samples: int, rate: int, now: float, onset: int | None = None) -> None:
         """Queue audio. `onset` is its `first_audible` sample, for those who measure."""
         self.sent, self._rate, start = self.sent + samples, rate, max(now, self.until)
         self.until = start + samples / rate
-        self.chunks.append(Chunk(now, start, self.until, None if onset is None else start + onset / rate))
+        self.chunks.append(
+            PlayedChunk(now, start, self.until, None if onset is None else start + onset / rate)
+        )
 
     def stop(self, time: float) -> None:
         """Drop what would have sounded from `time` on."""

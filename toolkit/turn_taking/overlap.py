@@ -26,7 +26,7 @@ NOISES = re.compile(r"a?(?:ha-?)+h?|(?:he-?){2,}|heh|ahem|u+gh+|a+ch+oo+|coughs?
 
 
 @dataclass(frozen=True)
-class Sound:
+class OverlapEvidence:
     """All that is known at one moment of a sound over a reply. Times are in seconds."""
 
     voiced: float  # of speech in all
@@ -39,7 +39,7 @@ class Sound:
     answers: bool = False  # the reply has ended meanwhile, with a question
 
 
-def judge_overlap(sound: Sound) -> Decision:
+def judge_overlap(sound: OverlapEvidence) -> Decision:
     """Neither length nor the first word decides alone: "wait" is short, and "yeah, I mean…" goes on."""
     if sound.words is None:
         return "undecided"

@@ -6,7 +6,7 @@ from transformers import AutoModelForMultimodalLM, AutoTokenizer, Gemma4AudioFea
 
 from tests.models.audio_chat.scripts import RATE, counted, speech
 from toolkit.errors import ModelError
-from toolkit.models.audio_chat.recording import Recording, Sound
+from toolkit.models.audio_chat.recording import EncodedAudio, Sound
 from toolkit.models.gemma.audio import audio_encoder
 from toolkit.models.gemma.tiny import write_checkpoint
 
@@ -20,7 +20,7 @@ def parts(tmp_path_factory):
 
 def test_a_window_of_recent_audio_gives_the_embeddings_of_the_whole_clip(parts):
     model, extractor, _ = parts
-    audio, recording = speech(4 * RATE + 300), Recording(audio_encoder(*parts))
+    audio, recording = speech(4 * RATE + 300), EncodedAudio(audio_encoder(*parts))
     whole = model.model.get_audio_features(**extractor([audio], return_tensors="pt"))
     with counted(model.model.embed_audio) as passes:
         for start in range(0, len(audio), 3000):

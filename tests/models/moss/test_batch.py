@@ -7,8 +7,8 @@ from toolkit import TextStreamBridge
 from toolkit.errors import InputError, StateError
 from toolkit.generation.chat import Settings
 from toolkit.generation.sampling import Sampling
-from toolkit.models.moss.batch import Batch, Line
-from toolkit.models.moss.model import FrameSampler
+from toolkit.models.moss.batch import Batch, BatchItem
+from toolkit.models.moss.model import MossFrameSampler
 
 LONG = "One two three four five six seven eight."
 
@@ -20,9 +20,9 @@ def audio(chunks, id_):
 def test_each_line_equals_itself_alone(voice):
     cloned = voice.clone_codes(np.arange(160).reshape(10, 16))
     lines = [
-        Line("short", "Hi.", voice),
-        Line("long", LONG, cloned, seed=3),
-        Line("cut", LONG, replace(voice, max_frames=9), seed=4),
+        BatchItem("short", "Hi.", voice),
+        BatchItem("long", LONG, cloned, seed=3),
+        BatchItem("cut", LONG, replace(voice, max_frames=9), seed=4),
     ]
     batch = Batch(lines, chunk_frames=4)
     chunks = list(batch)
@@ -39,15 +39,18 @@ def test_each_line_equals_itself_alone(voice):
 
 
 def test_a_cancelled_or_invalid_line_leaves_the_others_alone(voice, monkeypatch):
-    expected = audio(list(Batch([Line(0, "Hi.", voice)])), 0)
-    real, count = FrameSampler.sample, iter(range(100))
+    expected = audio(list(Batch([BatchItem(0, "Hi.", voice)])), 0)
+    real, count = MossFrameSampler.sample, iter(range(100))
 
     def spoiled(self, hidden):
         frames = real(self, hidden)
         return [*frames[:2], (1025,) * 16] if next(count) == 3 else frames
 
-    monkeypatch.setattr(FrameSampler, "sample", spoiled)
-    batch, chunks = Batch([Line(0, "Hi.", voice), Line(1, LONG, voice), Line(2, LONG, voice)]), []
+    monkeypatch.setattr(MossFrameSampler, "sample", spoiled)
+    batch, chunks = (
+        Batch([BatchItem(0, "Hi.", voice), BatchItem(1, LONG, voice), BatchItem(2, LONG, voice)]),
+        [],
+    )
     for chunk in batch:
         chunks.append(chunk)
         batch.buffer.cancel(1)
@@ -59,8 +62,8 @@ def test_a_cancelled_or_invalid_line_leaves_the_others_alone(voice, monkeypatch)
 
 def test_bad_batches_are_refused(voice):
     with pytest.raises(InputError, match="no text"):
-        Line(0, " ", voice)
+        BatchItem(0, " ", voice)
     with pytest.raises(InputError, match="different ids"):
-        Batch([Line(0, "a", voice), Line(0, "b", voice)])
+        Batch([BatchItem(0, "a", voice), BatchItem(0, "b", voice)])
     with pytest.raises(InputError, match="at least one"):
         Batch([])

@@ -18,7 +18,7 @@ from transformers import AutoConfig, AutoModel
 
 from toolkit import AudioStreamDecoder, TextStreamBridge
 from toolkit.errors import InputError
-from toolkit.models.moss.batch import Batch, Line
+from toolkit.models.moss.batch import Batch, BatchItem
 from toolkit.models.moss.voice import load
 
 CODES = np.random.default_rng(0).integers(0, 1024, (2, 40, 16))  # over three windows of the tiny original
@@ -110,7 +110,7 @@ def test_encoding_equals_offline_and_leaves_streams_alone(speaking):
 
 
 def test_a_batch_decodes_like_a_bridge(speaking):
-    chunks = list(Batch([Line(0, "Hi.", speaking), Line(1, "Good day.", speaking, seed=1)]))
+    chunks = list(Batch([BatchItem(0, "Hi.", speaking), BatchItem(1, "Good day.", speaking, seed=1)]))
     alone = np.concatenate(list(TextStreamBridge(speaking).stream(["Hi."])))
     assert_same(np.concatenate([chunk.data for chunk in chunks if chunk.request_id == 0]), alone)
 

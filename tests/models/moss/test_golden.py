@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from toolkit.events import Frames
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.generation.sampling import Sampler, Sampling
-from toolkit.models.moss.model import FrameSampler
+from toolkit.models.moss.model import MossFrameSampler
 from toolkit.models.moss.voice import load
 
 
@@ -19,7 +19,7 @@ from toolkit.models.moss.voice import load
 def calls(monkeypatch):
     """What goes into and comes out of the real samplers."""
     seen = {"hidden": [], "frames": [], "logits": [], "scores": []}
-    sample_frame, sample_code = FrameSampler.sample, Sampler.sample
+    sample_frame, sample_code = MossFrameSampler.sample, Sampler.sample
 
     def frame(self, hidden):
         seen["hidden"].append(hidden[0])
@@ -31,7 +31,7 @@ def calls(monkeypatch):
         seen["scores"].append(self._penalised(logits).max())
         return sample_code(self, logits)
 
-    monkeypatch.setattr(FrameSampler, "sample", frame)
+    monkeypatch.setattr(MossFrameSampler, "sample", frame)
     monkeypatch.setattr(Sampler, "sample", code)
     return seen
 

@@ -8,7 +8,7 @@ from toolkit import events as ev
 from toolkit.engine import Engine
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.generation.sampling import Sampling
-from toolkit.models.moss.model import FrameSampler
+from toolkit.models.moss.model import MossFrameSampler
 
 TEXT = "One two three four five."  # 24 tokens, and 16 frames
 LONG = "One two three four five six seven eight."
@@ -43,8 +43,8 @@ def written(voice, speaker):
 
 def spoil(monkeypatch, at, frame):
     """Make the model give `frame` as its frame number `at`."""
-    real, count = FrameSampler.sample, iter(range(10_000))
-    monkeypatch.setattr(FrameSampler, "sample", lambda s, h: [frame] if next(count) == at else real(s, h))
+    real, count = MossFrameSampler.sample, iter(range(10_000))
+    monkeypatch.setattr(MossFrameSampler, "sample", lambda s, h: [frame] if next(count) == at else real(s, h))
 
 
 def test_any_split_of_the_text_gives_the_same_audio(voice):

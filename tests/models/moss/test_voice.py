@@ -10,8 +10,8 @@ from toolkit import TextStreamBridge
 from toolkit.errors import InputError, ModelError
 from toolkit.io.audio_files import save_audio
 from toolkit.models.loading import load_voice
-from toolkit.models.moss.batch import Batch, Line
-from toolkit.models.moss.take import Take
+from toolkit.models.moss.batch import Batch, BatchItem
+from toolkit.models.moss.take import MossUtterance
 from toolkit.models.moss.voice import load
 
 SOUND = np.random.default_rng(0).integers(-4000, 4000, 12_000).astype(np.int16)
@@ -43,12 +43,12 @@ def test_a_voice_is_cloned_from_a_file_samples_or_codes(voice, moss_options, tmp
 
 
 def test_it_is_given_the_spoken_form_and_no_markdown(moss_options, monkeypatch):
-    voice, given, push = load_voice(moss_options, warm=False), [], Take.push
-    monkeypatch.setattr(Take, "push", lambda take, text: given.append(text) or push(take, text))
+    voice, given, push = load_voice(moss_options, warm=False), [], MossUtterance.push
+    monkeypatch.setattr(MossUtterance, "push", lambda take, text: given.append(text) or push(take, text))
     text = "# Tea\n- **Mint** 🍵 [here](https://example.org), `$2`."
     list(TextStreamBridge(replace(voice, max_frames=30)).stream([text]))
     streamed = "".join(given)
-    Batch([Line(0, text, voice)])
+    Batch([BatchItem(0, text, voice)])
     assert streamed == given[-1] == "Tea\nMint here, two dollars."
 
 

@@ -99,7 +99,7 @@ def server():
 
 
 def responder_at(url, name=None):
-    return repliers.load(name, EngineOptions(llm_url=url)).responder()
+    return repliers.load(name, EngineOptions(llm_url=url)).adapter()
 
 
 def session_at(server, tools=(), **options):
@@ -158,7 +158,7 @@ SERVICES = {  # the answer to GET /models, a name that the service answers to, a
 def test_a_named_model_is_used_however_the_service_lists_and_none_is_guessed(server, service):
     server.models, name, positions = SERVICES[service]
     endpoint = ChatEndpoint(server.url, name)
-    assert list(endpoint.responder().reply(CHAT, "Hello"))[-1] == ev.End("finished")
+    assert list(endpoint.adapter().reply(CHAT, "Hello"))[-1] == ev.End("finished")
     assert (server.requests[0]["model"], endpoint.positions) == (name, positions)
     with pytest.raises(ToolkitError, match="one with --llm"):
         ChatEndpoint(server.url)
@@ -174,18 +174,18 @@ def test_the_engine_knows_that_its_requests_may_cost_money(server):
 def test_replies_share_one_connection_and_outlive_it(server):
     endpoint = ChatEndpoint(server.url)
     for _ in range(3):
-        list(endpoint.responder().reply(CHAT, "Hello"))
+        list(endpoint.adapter().reply(CHAT, "Hello"))
     assert server.connections == 1
     server.react = in_turn((None, ""))
-    assert list(endpoint.responder().reply(CHAT, "Hello"))[-1] == ev.End("finished")
+    assert list(endpoint.adapter().reply(CHAT, "Hello"))[-1] == ev.End("finished")
     assert server.connections == 2
 
 
 def test_an_endpoint_that_is_dropped_leaves_no_thread(server):
-    before, responder = set(threading.enumerate()), responder_at(server.url)
-    list(responder.reply(CHAT, "Hello"))
+    before, adapter = set(threading.enumerate()), responder_at(server.url)
+    list(adapter.reply(CHAT, "Hello"))
     assert set(threading.enumerate()) - before
-    del responder
+    del adapter
     until(lambda: gc.collect() >= 0 and set(threading.enumerate()) <= before)
 
 
@@ -279,10 +279,10 @@ def test_a_tool_gets_no_zero_width_space_that_the_model_copied(server):
 
 def test_the_servers_own_count_decides_when_history_is_evicted(server):
     server.body = delta("Hi.", "stop") + 'data: {"choices": [], "usage": {"prompt_tokens": 250}}\n\n' + DONE
-    responder, settings = responder_at(server.url), Settings(max_context=256)
-    assert not of(ev.Forgotten, responder.reply(Chat(settings), "Hello"))
+    adapter, settings = responder_at(server.url), Settings(max_context=256)
+    assert not of(ev.Forgotten, adapter.reply(Chat(settings), "Hello"))
     chat = Chat(settings, (Message("user", "Hello"), Message("assistant", "Hi.")))
-    assert list(responder.prefill(chat, "")) == [ev.Forgotten(2, "the context is full")]
+    assert list(adapter.prefill(chat, "")) == [ev.Forgotten(2, "the context is full")]
 
 
 def test_a_turn_that_cannot_fit_is_not_sent(server):

@@ -16,13 +16,13 @@ from toolkit.events import Event, Samples, Step
 from toolkit.languages import AUTO
 from toolkit.models.devices import load_pretrained
 from toolkit.models.options import EngineOptions
-from toolkit.parts.hearing import Reading, follow_language, outcome
+from toolkit.parts.hearing import Hypothesis, follow_language, outcome
 
 SHORTEST = 0.25  # seconds; convolutions refuse much less, so it is padded
 TOKENS_PER_SECOND = 40  # more than any script needs, even a letter at a time
 
 
-def load(name: str, folder: Path, options: EngineOptions) -> Checkpoint:
+def load(name: str, folder: Path, options: EngineOptions) -> CheckpointRecogniser:
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
     own_code = getattr(config, "auto_map", {})
     if config.model_type in modeling_auto.MODEL_FOR_CTC_MAPPING_NAMES or "AutoModelForCTC" in own_code:
@@ -35,7 +35,7 @@ def load(name: str, folder: Path, options: EngineOptions) -> Checkpoint:
     raise ModelError(f"{name} is a {config.model_type} model, which does not turn speech into text")
 
 
-class Checkpoint:
+class CheckpointRecogniser:
     kind: Any
 
     def __init__(self, folder: Path, options: EngineOptions) -> None:
@@ -52,7 +52,7 @@ class Checkpoint:
         return inputs.to(self._model.device, self._model.dtype)
 
 
-class Ctc(Checkpoint):
+class Ctc(CheckpointRecogniser):
     kind = transformers.AutoModelForCTC
 
     def transcribe(self, samples: Samples) -> str:
@@ -64,7 +64,7 @@ class Ctc(Checkpoint):
         return text.lower() if text.isupper() else text
 
 
-class Seq2Seq(Checkpoint):
+class Seq2Seq(CheckpointRecogniser):
     kind = transformers.AutoModelForSpeechSeq2Seq
 
     def transcribe(self, samples: Samples) -> str:
@@ -74,7 +74,7 @@ class Seq2Seq(Checkpoint):
         return str(self._tokenizer.decode(ids[0], skip_special_tokens=True))
 
 
-class WholeWhisper(Checkpoint):
+class WholeWhisper(CheckpointRecogniser):
     """A Whisper without our short cuts. Unlike other checkpoints, it is told the language, or finds it."""
 
     kind = transformers.WhisperForConditionalGeneration
@@ -91,7 +91,7 @@ class WholeWhisper(Checkpoint):
 
     def read(
         self, samples: Samples, draft: tuple[int, ...] = (), spoken: str = ""
-    ) -> Generator[Event, None, Reading]:
+    ) -> Generator[Event, None, Hypothesis]:
         model, language = self._model, self._language
         encoded = model.get_encoder()(self._inputs(samples).input_features)
         yield Step("encoder")
@@ -104,4 +104,4 @@ class WholeWhisper(Checkpoint):
             )
         told = {"language": language, "task": "transcribe"} if self._tags else {}
         ids = model.generate(encoder_outputs=encoded, **told)
-        return Reading(str(self._tokenizer.decode(ids[0], skip_special_tokens=True)).strip(), language)
+        return Hypothesis(str(self._tokenizer.decode(ids[0], skip_special_tokens=True)).strip(), language)

@@ -21,17 +21,17 @@ from toolkit.models.hub import fetch, fetch_checkpoint, loading, read_json, revi
 from toolkit.models.options import EngineOptions, NoOptions
 from toolkit.models.parts import describe, is_own, resolve
 from toolkit.models.turn.silero import load_detector
-from toolkit.parts.hearing import Hearing
+from toolkit.parts.hearing import StreamingRecogniser
 
 MULTILINGUAL, CANTONESE = "openai/whisper-base", "openai/whisper-large-v3"
 log = logging.getLogger(__name__)
 
 
-def load(given: Any, options: EngineOptions | None = None) -> Hearing:
+def load(given: Any, options: EngineOptions | None = None) -> StreamingRecogniser:
     """A recogniser, given as an object, a name or `module:factory`, on the adapter that makes it stream."""
     options = options or EngineOptions()
     part = resolve("asr", given, options, _by_name)
-    hearing = Hearing(part, load_detector(), options.language, describe("asr", given, part))
+    hearing = StreamingRecogniser(part, load_detector(), options.language, describe("asr", given, part))
     _check_language(hearing.name, getattr(part, "languages", None), options.language)
     return hearing
 

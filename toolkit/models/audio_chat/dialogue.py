@@ -14,7 +14,7 @@ from toolkit.generation.decode import decode_reply
 from toolkit.generation.eviction import make_room, require_fit
 from toolkit.generation.sampling import Logits
 from toolkit.models.audio_chat.gate import SpeechGate
-from toolkit.models.audio_chat.recording import Encoder, Recording, Slot
+from toolkit.models.audio_chat.recording import EncodedAudio, Slot, SpeechEncoder
 from toolkit.models.audio_chat.template import AudioTemplate, Layout
 
 
@@ -23,7 +23,7 @@ class AudioModel:
     """The loaded parts that all conversations share."""
 
     template: AudioTemplate
-    encoder: Encoder
+    encoder: SpeechEncoder
     cache: Callable[[], Cache[Slot]]
     stop_ids: frozenset[int]
     detector: Callable[[], Detector]
@@ -55,7 +55,7 @@ class AudioDialogue:
         return self.context.logits()
 
     def begin_turn(self) -> None:
-        self._gate, self._recording = SpeechGate(self._model.detector()), Recording(self._model.encoder)
+        self._gate, self._recording = SpeechGate(self._model.detector()), EncodedAudio(self._model.encoder)
 
     def hear(self, samples: Samples) -> None:
         self._gate.push(samples)
@@ -107,7 +107,7 @@ class AudioDialogue:
         self._rendered: tuple[Chat, Layout, int] | None = None
         self.begin_turn()
 
-    def _listen(self) -> Recording:
+    def _listen(self) -> EncodedAudio:
         self._recording.add(self._gate.take())
         return self._recording
 
@@ -151,7 +151,7 @@ class AudioDialogue:
         if audio is None:
             return []
         if id(audio) not in self._known:
-            recording = Recording(self._model.encoder)
+            recording = EncodedAudio(self._model.encoder)
             recording.add(audio)
             self._known[id(audio)] = audio, recording.slots(final=True)
         return self._known[id(audio)][1]

@@ -21,7 +21,7 @@ Encode: TypeAlias = Callable[[Samples, int, bool], torch.Tensor]
 
 
 @dataclass(frozen=True)
-class Encoder:
+class SpeechEncoder:
     """A causal audio encoder. Token i is settled by the first `(i + 1) * hop + lookahead` samples."""
 
     stream: Callable[[], Encode]  # fresh state for one clip
@@ -39,7 +39,7 @@ class Sound:
     """One audio token. Two are equal when they come from the same samples, however those arrived."""
 
     digest: bytes
-    clip: Clip = field(compare=False, repr=False)
+    clip: AudioSpan = field(compare=False, repr=False)
     index: int = field(compare=False)
     end: int | None = field(default=None, compare=False)  # the clip's length, if the token depends on that
 
@@ -47,10 +47,10 @@ class Sound:
 Slot: TypeAlias = int | Sound | tuple[int, ...]  # a token id, an audio token or the codes of a speech frame
 
 
-class Clip:
+class AudioSpan:
     """Audio that the encoder takes as one piece."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: SpeechEncoder) -> None:
         self._encoder, self._encode = encoder, encoder.stream()
         self._bytes = bytearray()
         self._settled: list[Sound] = []
@@ -108,18 +108,18 @@ class Clip:
         return hashlib.blake2b(earlier + rest, digest_size=16, person=label).digest()
 
 
-class Recording:
+class EncodedAudio:
     """One turn's audio, in as many clips as the model needs."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: SpeechEncoder) -> None:
         self._encoder = encoder
-        self._clips: list[Clip] = []
+        self._clips: list[AudioSpan] = []
 
     def add(self, samples: Samples) -> None:
         limit = self._encoder.max_clip
         while len(samples):
             if not self._clips or len(self._clips[-1]) == limit:
-                self._clips.append(Clip(self._encoder))
+                self._clips.append(AudioSpan(self._encoder))
             room = len(samples) if limit is None else limit - len(self._clips[-1])
             self._clips[-1].add(samples[:room])
             samples = samples[room:]

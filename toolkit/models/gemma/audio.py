@@ -8,14 +8,14 @@ import torch
 
 from toolkit.errors import ModelError
 from toolkit.events import Samples
-from toolkit.models.audio_chat.recording import Encoder
+from toolkit.models.audio_chat.recording import SpeechEncoder
 
 CLIP_SECONDS = 30  # the longest clip that the models take
 FRAMES_PER_TOKEN = 4  # two convolutions of stride 2
 CONFORMER_STEP = 8  # tokens; each pass encodes seconds of context again, so it waits for 320 ms of audio
 
 
-def audio_encoder(model: Any, extractor: Any, tokenizer: Any) -> Encoder:
+def audio_encoder(model: Any, extractor: Any, tokenizer: Any) -> SpeechEncoder:
     """`gemma4_unified` projects each 40 ms on its own. `gemma4` has a causal conformer without a cache."""
     if model.config.model_type == "gemma4_unified":
         hop, lookahead, context, step = extractor.audio_samples_per_token, 0, 0, 1
@@ -35,7 +35,7 @@ def audio_encoder(model: Any, extractor: Any, tokenizer: Any) -> Encoder:
         stop = None if final else (len(samples) - lookahead) // hop - start
         return rows[first - start : stop].clone()
 
-    return Encoder(
+    return SpeechEncoder(
         stream=lambda: encode,
         tokens=lambda samples: (samples - shortest) // hop + 1,
         hop=hop,

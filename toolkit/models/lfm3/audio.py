@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from toolkit.events import FrameArray, Samples
-from toolkit.models.audio_chat.recording import Encoder
+from toolkit.models.audio_chat.recording import SpeechEncoder
 
 
-def audio_encoder(model: Any, processor: Any) -> Encoder:
+def audio_encoder(model: Any, processor: Any) -> SpeechEncoder:
     extractor = processor.feature_extractor
     before, after = _markers(processor, model.config.audio_token_id)
-    return Encoder(
+    return SpeechEncoder(
         stream=lambda: _EncoderStream(model, extractor),
         tokens=lambda samples: extractor.num_encoder_tokens(extractor.num_frames(samples)),
         hop=extractor.encoder_stride * extractor.hop_length,
@@ -41,7 +41,7 @@ def _markers(processor: Any, audio_id: int) -> tuple[tuple[int, ...], tuple[int,
 
 
 @dataclass
-class _Progress:
+class _EncoderProgress:
     samples: int = 0
     tokens: int = 0
     features: Any = None  # the extractor's cache
@@ -53,19 +53,22 @@ class _EncoderStream:
 
     def __init__(self, model: Any, extractor: Any) -> None:
         self._model, self._extractor = model, extractor
-        self._progress = _Progress()
+        self._progress = _EncoderProgress()
 
     def __call__(self, samples: Samples, first: int, final: bool) -> torch.Tensor:
         if self._progress.tokens > first or self._progress.samples > len(samples):
-            self._progress = _Progress()
+            self._progress = _EncoderProgress()
         if final:  # a finalised cache is spent, and the user may yet go on
             return self._advance(copy.deepcopy(self._progress), samples, first, True)
-        progress, self._progress = self._progress, _Progress()  # a pass that is cut short spoils the caches
+        progress, self._progress = (
+            self._progress,
+            _EncoderProgress(),
+        )  # a pass cut short spoils the caches
         rows = self._advance(progress, samples, first, False)
         self._progress = progress
         return rows
 
-    def _advance(self, progress: _Progress, samples: Samples, first: int, final: bool) -> torch.Tensor:
+    def _advance(self, progress: _EncoderProgress, samples: Samples, first: int, final: bool) -> torch.Tensor:
         new, rate = samples[progress.samples :], self._extractor.sampling_rate
         inputs, progress.features = self._extractor.stream(
             new, progress.features, is_final=final, sampling_rate=rate

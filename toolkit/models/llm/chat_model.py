@@ -19,7 +19,7 @@ from toolkit.generation.eviction import after_eviction, make_room, require_fit
 from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.models.hub import fetch_checkpoint, loading, read_json, revision
 from toolkit.models.llm.drafts import IDLE_TOKENS, draft_reply, recurring
-from toolkit.models.llm.endings import Endings
+from toolkit.models.llm.endings import EndingScorer
 from toolkit.models.llm.int8 import Int8Model
 from toolkit.models.options import EngineOptions
 
@@ -44,13 +44,13 @@ class ChatModel:
         self.drafts = backend == "int8"
         self.positions: int | None = config.get("max_position_embeddings")
         self.stop_ids = _stop_ids(folder, self.template)
-        self.endings = Endings(tokenizer, self.stop_ids)
+        self.endings = EndingScorer(tokenizer, self.stop_ids)
 
-    def responder(self) -> LocalResponder:
-        return LocalResponder(self)
+    def adapter(self) -> LocalChatAdapter:
+        return LocalChatAdapter(self)
 
 
-class LocalResponder:
+class LocalChatAdapter:
     def __init__(self, model: ChatModel) -> None:
         self.model = model
         self._empty()

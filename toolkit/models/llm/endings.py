@@ -16,7 +16,7 @@ UNFINISHED, FINISHED = 0.03, 0.2
 OPEN_MARKS = (",", "...", "…", "-", "—", ":", ";", "，", "、")
 
 
-class Endings:
+class EndingScorer:
     def __init__(self, tokenizer: Any, stop_ids: Collection[int]) -> None:
         self._tokenizer = tokenizer
         stops = (tokenizer.encode(f"a{mark}", add_special_tokens=False)[-1] for mark in ".?!。？！")

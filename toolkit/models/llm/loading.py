@@ -10,7 +10,7 @@ from toolkit.generation.tools import Tool, as_tools
 from toolkit.models.hub import loading
 from toolkit.models.options import EngineOptions, NoOptions
 from toolkit.models.parts import describe, find, is_own, resolve
-from toolkit.parts.replying import Replying
+from toolkit.parts.replying import ReplierModel
 
 
 def load(given: Any, options: EngineOptions) -> Any:
@@ -22,7 +22,7 @@ def load(given: Any, options: EngineOptions) -> Any:
         fields = resolve("llm", dict, options, _local)  # the part options, as any factory would get them
         return ChatEndpoint(options.llm_url, given, fields)
     part = resolve("llm", given, options, _local)
-    return part if hasattr(part, "responder") else Replying(part, describe("llm", given, part))
+    return part if hasattr(part, "adapter") else ReplierModel(part, describe("llm", given, part))
 
 
 def load_tools(given: Iterable[Any]) -> tuple[Tool, ...]:

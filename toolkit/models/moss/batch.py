@@ -12,15 +12,15 @@ from transformers import DynamicCache
 from toolkit.errors import StateError, require
 from toolkit.events import End
 from toolkit.generation.chat import check_text
-from toolkit.models.moss.model import FrameSampler
+from toolkit.models.moss.model import MossFrameSampler
 from toolkit.models.moss.prompt import Row
 from toolkit.models.moss.synthesis import Synthesis
-from toolkit.models.moss.take import Take
+from toolkit.models.moss.take import MossUtterance
 from toolkit.streams.output_buffer import Chunk, OutputBuffer, Request
 
 
 @dataclass(frozen=True)
-class Line:
+class BatchItem:
     """One request. Its `voice` may differ from the others' in all but the weights."""
 
     id: Hashable
@@ -39,7 +39,7 @@ class Batch:
     `buffer.cancel(id)` stops one line, from any thread. `ends` says how each has ended.
     """
 
-    def __init__(self, lines: Sequence[Line], chunk_frames: int = 6) -> None:
+    def __init__(self, lines: Sequence[BatchItem], chunk_frames: int = 6) -> None:
         require(lines, "a batch needs at least one line")
         require(len({line.id for line in lines}) == len(lines), "the lines of a batch need different ids")
         self._model, self._codec = lines[0].voice.model, lines[0].voice.codec
@@ -64,7 +64,7 @@ class Batch:
 
     def _run(self) -> Iterator[Chunk]:
         model, requests, takes = self._model, self._requests, self._takes
-        sampler = FrameSampler(model, [line.voice.samplers(line.seed) for line in self._lines])
+        sampler = MossFrameSampler(model, [line.voice.samplers(line.seed) for line in self._lines])
         cache, stream = DynamicCache(config=model.language_model.config), self._codec.stream(len(takes))
         idle = (model.layout.text_pad, *[model.layout.audio_pad] * model.layout.codebooks)
         rows, mask = self._prompts(idle)
@@ -94,13 +94,13 @@ class Batch:
         padded = [[padding] * (width - len(rows)) + rows for rows in prompts]
         return padded, torch.tensor(mask, device=self._model.device)
 
-    def _note(self, request: Request, take: Take) -> None:
+    def _note(self, request: Request, take: MossUtterance) -> None:
         if request.reason and request.id not in self.ends:
             self.ends[request.id] = take.shortfall() or End(request.reason)
 
 
-def _whole(line: Line) -> Take:
-    take = Take(line.voice.prompter, line.voice.max_frames, line.voice.usual_pace)
+def _whole(line: BatchItem) -> MossUtterance:
+    take = MossUtterance(line.voice.prompter, line.voice.max_frames, line.voice.usual_pace)
     take.push(line.voice.spoken_form.say(line.text))
     take.close()
     return take

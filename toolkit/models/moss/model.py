@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Layout:
+class MossLayout:
     """The ids in a row, which is one text id and then a code for each codebook."""
 
     codebooks: int
@@ -54,7 +54,7 @@ class MossModel(nn.Module):
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__()
-        self.layout = Layout(
+        self.layout = MossLayout(
             config.get("rvq", 16),
             config.get("audio_pad_token", 1024),
             config.get("reference_audio_pad", 151654),
@@ -108,13 +108,13 @@ class MossModel(nn.Module):
         try:
             local.step = torch.compile(local.run, backend=backend, fullgraph=True)
             samplers = [[Sampler(Sampling()) for _ in range(self.layout.codebooks)]]
-            FrameSampler(self, samplers).sample(torch.ones(1, local.model.config.hidden_size))
+            MossFrameSampler(self, samplers).sample(torch.ones(1, local.model.config.hidden_size))
         except Exception as error:  # typically no compiler is installed
             local.step = local.run
             log.warning("MOSS-TTS-Realtime runs uncompiled: %s", hub.first_line(error))
 
 
-class FrameSampler:
+class MossFrameSampler:
     """Draws frames for a batch, with samplers[row][codebook] and one static cache that it reuses."""
 
     def __init__(self, model: MossModel, samplers: Sequence[Sequence[Sampler]]) -> None:
@@ -148,7 +148,7 @@ class FrameSampler:
 
 
 class _Local(nn.Module):
-    def __init__(self, config: dict[str, Any], layout: Layout) -> None:
+    def __init__(self, config: dict[str, Any], layout: MossLayout) -> None:
         super().__init__()
         self.model = _stack(config, layers=4)
         width, codes, count = self.model.config.hidden_size, layout.audio_end + 1, layout.codebooks

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from toolkit.models.moss.model import Layout
+from toolkit.models.moss.model import MossLayout
 
 Frame: TypeAlias = tuple[int, ...]  # a code for each codebook
 Row: TypeAlias = tuple[int, ...]  # a text id, then a frame
@@ -36,7 +36,7 @@ class Prompter:
     """Builds the blocks of a prompt."""
 
     tokenizer: Any
-    layout: Layout
+    layout: MossLayout
     system: str = SYSTEM
     voice_header: str = VOICE_HEADER
 

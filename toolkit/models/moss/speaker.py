@@ -15,10 +15,10 @@ from toolkit.events import Event, Frames, Notice, Word
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.generation.context import Context
 from toolkit.models.llm.torch_cache import TorchCache
-from toolkit.models.moss.model import FrameSampler
+from toolkit.models.moss.model import MossFrameSampler
 from toolkit.models.moss.prompt import Frame, Row, defuse
 from toolkit.models.moss.synthesis import Synthesis
-from toolkit.models.moss.take import Take
+from toolkit.models.moss.take import MossUtterance
 from toolkit.models.moss.timing import WordTimer
 
 MEASURED_FRAMES = 25  # an utterance this long shows the speaker's pace
@@ -36,7 +36,7 @@ class _Exchange:
     words: Sequence[Word]
 
 
-class MossSpeaker:
+class MossSynthesisStream:
     """The cache holds the voice, and those turns of the history that this speaker spoke.
 
     Each utterance renders them afresh and keeps the rows that are already cached, so a turn that was
@@ -58,10 +58,10 @@ class MossSpeaker:
         self._user: Message = _asking(chat.history)
         self._user_rows = None
         self._prompt: list[tuple[Row, str]] | None = None
-        self._take: Take = Take(self._voice.prompter, self._voice.max_frames, self._pace)
+        self._take: MossUtterance = MossUtterance(self._voice.prompter, self._voice.max_frames, self._pace)
         self._synced = self._evicted = self._settled = False
         samplers = self._voice.samplers(chat.settings.sampling.seed, len(chat.history) // 2)
-        self._sampler = FrameSampler(self._voice.model, [samplers])
+        self._sampler = MossFrameSampler(self._voice.model, [samplers])
 
     def push(self, text: str) -> None:
         if self._take.closed:
@@ -82,7 +82,7 @@ class MossSpeaker:
         if end:
             yield end
 
-    def _step(self, take: Take) -> Iterator[Event]:
+    def _step(self, take: MossUtterance) -> Iterator[Event]:
         if rows := take.rows(len(self.context) - len(self._prompt or ())):
             self.context.append(rows, "assistant")
             if self._voice.cache_events:
@@ -92,7 +92,7 @@ class MossSpeaker:
             words = take.timer.advance(take.text, len(take.frames), take.closed)
             yield Frames(np.array([frame]), _relative(words, len(take.frames) - 1))
 
-    def _settle(self, take: Take) -> Frames:
+    def _settle(self, take: MossUtterance) -> Frames:
         """The length of the speech is now known, so correct the times of all its words."""
         self._settled, count = True, len(take.frames)
         take.timer = WordTimer.fitted(take.text[: take.read()], count)

@@ -10,7 +10,7 @@ from toolkit.text.tokenizer import TextDeltaTokenizer
 MAX_PENDING = 256  # characters without a safe cut, after which the tokenizer makes one anyway
 
 
-class Take:
+class MossUtterance:
     """Give it text, and a frame whenever it is `ready`."""
 
     def __init__(self, prompter: Prompter, max_frames: int, pace: float) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import Qwen2Tokenizer
 
 from toolkit.models.moss import tiny_codec
-from toolkit.models.moss.model import MODEL_TYPE, Layout, MossModel
+from toolkit.models.moss.model import MODEL_TYPE, MossLayout, MossModel
 from toolkit.models.options import EngineOptions
 
 SPECIALS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|audio_pad|>", "<|text_pad|>"]
@@ -63,7 +63,7 @@ def _write_model(folder: Path) -> None:
     (folder / "config.json").write_text(json.dumps(config, indent=1))
 
 
-def _teach_to_stop(weights: dict[str, Tensor], layout: Layout) -> None:
+def _teach_to_stop(weights: dict[str, Tensor], layout: MossLayout) -> None:
     """Make the first code count frames, in channels that nothing else writes to.
 
     Channel `k` is set by a first code that is `k` modulo CYCLE, and channel CYCLE by the text's padding.

@@ -15,7 +15,7 @@ from toolkit.models import hub
 from toolkit.models.moss.codec import MossCodec
 from toolkit.models.moss.model import MossModel
 from toolkit.models.moss.prompt import Prompter
-from toolkit.models.moss.speaker import MossSpeaker
+from toolkit.models.moss.speaker import MossSynthesisStream
 from toolkit.models.moss.synthesis import Synthesis
 from toolkit.models.options import EngineOptions
 from toolkit.streams.audio import check_rate, to_array, to_mono
@@ -31,8 +31,8 @@ class MossVoice(Synthesis):
 
     info: Mapping[str, str] = field(default_factory=dict)  # model names and revisions
 
-    def speaker(self) -> MossSpeaker:
-        return MossSpeaker(self)
+    def speaker(self) -> MossSynthesisStream:
+        return MossSynthesisStream(self)
 
     def reading(self, form: SpokenForm) -> Self:
         """A variant that reads by `form`."""

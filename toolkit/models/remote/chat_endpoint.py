@@ -16,7 +16,7 @@ from toolkit.models.remote.chat_replier import EndpointReplier
 from toolkit.models.remote.chat_request import Concessions, fields_of
 from toolkit.models.remote.chat_stream import Reasoning
 from toolkit.models.remote.event_stream import HttpClient, Refused
-from toolkit.parts.replying import PlainResponder, Replying
+from toolkit.parts.replying import ReplierAdapter, ReplierModel
 from toolkit.redaction import public_address, redact
 
 KEY = "TOOLKIT_LLM_KEY"
@@ -46,8 +46,8 @@ class ChatEndpoint:
         self.conceded = Concessions()  # those with which the server last answered
         self.reasoning = Reasoning.guess(f"{self.name} {model.get('root')}", " ".join(fields or ()))
 
-    def responder(self) -> PlainResponder:
-        return Replying(EndpointReplier(self), self.info).responder()
+    def adapter(self) -> ReplierAdapter:
+        return ReplierModel(EndpointReplier(self), self.info).adapter()
 
     def complete(self, body: Mapping[str, Any], wait: float) -> Generator[str, None, None]:
         """As `HttpClient.events`."""

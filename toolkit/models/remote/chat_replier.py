@@ -19,7 +19,7 @@ from toolkit.models.remote.chat_request import CallContext, ChatRequest, options
 from toolkit.models.remote.chat_stream import Completion
 from toolkit.models.remote.escape import unescape
 from toolkit.models.remote.event_stream import DONE, Refused
-from toolkit.parts.replying import Counted
+from toolkit.parts.replying import PromptTokens
 
 if TYPE_CHECKING:
     from toolkit.models.remote.chat_endpoint import ChatEndpoint
@@ -109,7 +109,9 @@ class EndpointReplier:
                     yield WAITING
                 elif not (done := done or data == DONE):
                     # Reasoning that is sent back is in the server's count, but is no part of the history.
-                    yield from (i for i in completion.read(data) if not (echoes and isinstance(i, Counted)))
+                    yield from (
+                        i for i in completion.read(data) if not (echoes and isinstance(i, PromptTokens))
+                    )
                 if completion.cramped or completion.cut:
                     return
         if not (done or completion.finish):

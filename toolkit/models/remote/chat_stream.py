@@ -11,7 +11,7 @@ from typing import Any
 from toolkit.events import End, Token
 from toolkit.generation.reasoning import CLOSING, OPENING, ReasoningFilter
 from toolkit.models.remote.event_stream import Refused
-from toolkit.parts.replying import UNKNOWN_ID, Counted
+from toolkit.parts.replying import UNKNOWN_ID, PromptTokens
 
 ENDS = {"length": End("limit", "max_new_tokens"), "content_filter": End("invalid", "the server's filter")}
 FAILURES = ("error", "abort")  # vLLM's finish reasons for a request that it gave up
@@ -58,7 +58,7 @@ class Completion:
         learnt = self._reasoning.used and not self._roomy
         return learnt and not self.released and self.finish in ("", "length")
 
-    def read(self, data: str) -> Iterator[Token | Counted]:
+    def read(self, data: str) -> Iterator[Token | PromptTokens]:
         chunk = json.loads(data)
         if chunk.get("error") or ("choices" not in chunk and "message" in chunk):
             raise Refused(500, data)
@@ -74,7 +74,7 @@ class Completion:
         short = self.finish == "length" and len("".join(self._texts).encode()) < self._limit
         self._reasoning.used |= short or bool(self._filter.first_tag) or _counts_reasoning(usage)
         if tokens := usage.get("prompt_tokens"):
-            yield Counted(int(tokens))
+            yield PromptTokens(int(tokens))
 
     def release(self) -> Iterator[str]:
         """The text that has come, unless it may still prove to be reasoning."""

@@ -40,7 +40,7 @@ class Remote:
 
 
 @dataclass
-class Response:
+class RemoteResponse:
     id: str = ""  # empty until the server has begun it
     item: str = ""  # the message that it speaks
     text: str = ""
@@ -57,8 +57,8 @@ class RealtimeClient(RemoteDialogue):
         self._remote = remote
         self._link: Link | None = None
         self._settings: Settings | None = None  # as the server has them
-        self._response: Response | None = None  # the latest
-        self._spoken: Response | None = None  # the latest with audio
+        self._response: RemoteResponse | None = None  # the latest
+        self._spoken: RemoteResponse | None = None  # the latest with audio
         self._transcripts: dict[str, str | None] = {}  # of this turn's items; None while one is awaited
         self._bygone: dict[str, bool] = {}  # earlier items without one, and whether the history has them
         self._suspect: tuple[float, str] | None = None  # when such an error came, and its message
@@ -182,7 +182,7 @@ class RealtimeClient(RemoteDialogue):
             case "error":
                 self._complain(event)
 
-    def _take(self, response: Response, event: Json) -> None:
+    def _take(self, response: RemoteResponse, event: Json) -> None:
         response.item = wire.optional(event, "item_id", str) or response.item
         if not response.wanted:
             return

@@ -11,7 +11,7 @@ from toolkit.errors import ModelError
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat, Message, Settings
 from toolkit.models.remote.dialogue import Waits
-from toolkit.models.remote.realtime_client import RealtimeClient, Remote, Response
+from toolkit.models.remote.realtime_client import RealtimeClient, Remote, RemoteResponse
 from toolkit.streams.player import Player
 from toolkit.wire import realtime as wire
 from toolkit.wire.realtime import RATE, Json
@@ -45,7 +45,7 @@ class ServerTurns(RealtimeClient):
     def _exchange(self, settings: Settings, wait: float) -> None:
         super()._exchange(settings, wait)
         if self._owed and (end := self._blame()):
-            self._response, self._owed = Response(end=end), False
+            self._response, self._owed = RemoteResponse(end=end), False
         if self._played_out and not self._awaits_words(self._done):
             self._finish()
 
@@ -62,7 +62,10 @@ class ServerTurns(RealtimeClient):
                 self._owed, self._suspect = True, None
             case "response.created":
                 self._finish()
-                self._response, self._owed = Response(wire.optional(event, "response.id", str) or ""), False
+                self._response, self._owed = (
+                    RemoteResponse(wire.optional(event, "response.id", str) or ""),
+                    False,
+                )
             case "response.done":
                 self._done = time.monotonic()
             case "input_audio_buffer.speech_started" if self._speaking:
@@ -158,19 +161,19 @@ class OurTurns(RealtimeClient):
             self._stop()
             raise
 
-    def _ask(self, chat: Chat, spoke: bool, text: str | None) -> Response:
+    def _ask(self, chat: Chat, spoke: bool, text: str | None) -> RemoteResponse:
         self._leave_items(kept=False)  # any that are left belong to a reply that was taken back
         self._latest, self._words, self._failure, self._suspect = _Stored([]), text or "", None, None
         self._asking = [self._tell(wire.COMMIT)] if spoke else []
         if text:
             self._transcripts["typed"] = text
             self._latest.items.append(self._create(Message("user", text)))
-        self._response, self._spent = Response(), True
+        self._response, self._spent = RemoteResponse(), True
         own = {"instructions": f"{chat.settings.system}\n{chat.instructions}"} if chat.instructions else {}
         self._asking.append(self._tell("response.create", {"response": own}))
         return self._response
 
-    def _answer(self, settings: Settings, response: Response) -> Iterator[Event]:
+    def _answer(self, settings: Settings, response: RemoteResponse) -> Iterator[Event]:
         """Audio does not wait for the user's words: a server may send them later, or never."""
         transcribed = False
         while self._outbox or not response.end or self._awaits_words(self._news):

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from toolkit import languages
-from toolkit.engine import Speaker, Voice
+from toolkit.engine import SynthesisStream, Voice
 from toolkit.errors import InputError, ModelError, require
 from toolkit.languages import AUTO, Language
 from toolkit.models.hub import fetch, loading, read_json
@@ -85,7 +85,7 @@ class _Streaming:
 
     codec: Codec
     info: Mapping[str, str]
-    speaker: Callable[[], Speaker]
+    speaker: Callable[[], SynthesisStream]
     spoken_form: SpokenForm
 
 

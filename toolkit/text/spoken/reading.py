@@ -15,7 +15,7 @@ WIDE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
 WORD = regex.compile(rf"(?P<wide>[{WIDE}])\p{{P}}*|[^\s{WIDE}]+")  # such a character counts as a word
 
 
-class Reading:
+class SpokenText:
     """Each written word is tied to one character of what is said for it, at the same share of the way."""
 
     def __init__(self, form: SpokenForm) -> None:

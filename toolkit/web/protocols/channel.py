@@ -29,7 +29,7 @@ class Hangup(ToolkitError):
         self.code: Code = code
 
 
-class Allowance:
+class RateLimit:
     """A token bucket, which may go into debt."""
 
     def __init__(self, per_second: float, burst: float) -> None:
@@ -67,13 +67,13 @@ class Queue:
         return message, since
 
 
-class Line:
+class Channel:
     """One caller's queues. Make it on the event loop; its methods may be called from any thread."""
 
     def __init__(self, service: Service, query: Mapping[str, str]) -> None:
         self.service, self.query, self.limits = service, query, service.options.limits
         self.inbox, self.outbox = Queue(), Queue()
-        self.audio = Allowance(self.limits.audio_speed, self.limits.audio_burst)
+        self.audio = RateLimit(self.limits.audio_speed, self.limits.audio_burst)
         self.active = time.perf_counter()  # when somebody last said something
         self.over = False
         self.reason: Hangup | None = None  # None if the caller left
@@ -97,8 +97,8 @@ class Line:
             self.signal(self.ended)
 
     def step_aside(self) -> None:
-        """Give up any place at the gate, so that nobody waits through slow work that is no model step."""
-        self.service.gate.leave(self.wake)
+        """Give up any place in the scheduler, so that nobody waits through slow work that is no model step."""
+        self.service.scheduler.leave(self.wake)
 
     def signal(self, event: asyncio.Event) -> None:
         with suppress(RuntimeError):  # the loop has stopped
@@ -112,8 +112,8 @@ class Handler(ABC):
     another method, ends the connection.
     """
 
-    def __init__(self, line: Line) -> None:
-        self.line = line
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
 
     @staticmethod
     @abstractmethod

@@ -15,7 +15,7 @@ from toolkit.generation.message import Message as ChatMessage
 from toolkit.generation.snapshot import Snapshot
 from toolkit.options import TRUTH, check_name
 from toolkit.session import StreamingSession
-from toolkit.web.protocols.channel import Code, Line, Message
+from toolkit.web.protocols.channel import Channel, Code, Message
 from toolkit.web.protocols.conversing import ConversationHandler
 from toolkit.web.protocols.monitor import Monitor
 from toolkit.web.protocols.sound import open_sound
@@ -35,15 +35,15 @@ OPTIONAL = {
 
 
 class ChatHandler(ConversationHandler):
-    def __init__(self, line: Line) -> None:
-        service, query = line.service, line.query
-        self._sound = open_sound(query, line.send)
+    def __init__(self, channel: Channel) -> None:
+        service, query = channel.service, channel.query
+        self._sound = open_sound(query, channel.send)
         self._groups = {name.strip() for name in query.get("events", "").split(",")} - {""}
         for name in self._groups:
             check_name(name, dict.fromkeys(OPTIONAL.values()))
         self._choices, self._parts = service.choices.from_query(query), service.parts_in(query)
         engine = service.engine_with(self._choices.voice, self._parts)
-        super().__init__(line, self._choices.settings, self._choices.turn_taking, engine)
+        super().__init__(channel, self._choices.settings, self._choices.turn_taking, engine)
         self._resuming = bool(TRUTH.get(query.get("resume", "")))  # nothing runs until that event
         self._replying = False
         self._reply_rate = self._sound.rate  # of the audio as the engine makes it
@@ -56,7 +56,7 @@ class ChatHandler(ConversationHandler):
         return wire.pack(wire.ERROR, message)
 
     def start(self) -> None:
-        self.line.send(wire.GREETING)
+        self.channel.send(wire.GREETING)
         if not self._resuming:
             self._watch()
 
@@ -67,7 +67,7 @@ class ChatHandler(ConversationHandler):
                 self._recording.saved = settled(self.session)
         finally:
             if self._recording:
-                self.line.service.recordings.end(self._recording)
+                self.channel.service.recordings.end(self._recording)
             super().close()
 
     def due(self) -> float | None:
@@ -105,7 +105,7 @@ class ChatHandler(ConversationHandler):
                 self._sound.play(event)
             case ev.Text():
                 self._replying = True
-                self.line.send(wire.pack(wire.TEXT, event.text))
+                self.channel.send(wire.pack(wire.TEXT, event.text))
             case ev.Transcript():
                 self._transcribe(event)
             case ev.Release():
@@ -160,9 +160,9 @@ class ChatHandler(ConversationHandler):
         return []
 
     def _watch(self, earlier: Recording | None = None) -> None:
-        if TRUTH.get(self.line.query.get("monitor", "")):
+        if TRUTH.get(self.channel.query.get("monitor", "")):
             self._monitor = Monitor(self.conversation, self._tell)
-            self._recording = self.line.service.recordings.start(settled(self.session))
+            self._recording = self.channel.service.recordings.start(settled(self.session))
             self._recording.parts = self._parts
             self._recording.follow(self.session, earlier)
             self._tell("conversation", {"key": self._recording.key})
@@ -171,7 +171,7 @@ class ChatHandler(ConversationHandler):
         """Go on from a conversation that the server still has, or else from the caller's copy of it."""
         require(self._resuming, "resume comes once, and needs resume=true in the query")
         self._resuming, session = False, self.session
-        if earlier := self.line.service.recordings.get(str(event.get("key"))):
+        if earlier := self.channel.service.recordings.get(str(event.get("key"))):
             earlier.ended.wait(HANDOVER)
         self._watch(None if session.engine.duplex else earlier)
         try:
@@ -211,8 +211,8 @@ class ChatHandler(ConversationHandler):
     def _configure(self, choices: Choices) -> None:
         old, conversation = self._choices, self.conversation
         if choices.voice != old.voice:
-            self.line.step_aside()  # it may have to be loaded
-            voice = self.line.service.voice(choices.voice, self._parts)
+            self.channel.step_aside()  # it may have to be loaded
+            voice = self.channel.service.voice(choices.voice, self._parts)
             self.relay(conversation.change(lambda session: session.set_voice(voice)))
         if choices.settings != old.settings:
             self.relay(conversation.change(lambda session: session.configure(choices.settings)))
@@ -233,14 +233,14 @@ class ChatHandler(ConversationHandler):
 
     def _end_reply(self, end: ev.End) -> None:
         if end.reason == "invalid":
-            self.line.send(self.error("failed", f"the reply failed: {end.detail}"))
+            self.channel.send(self.error("failed", f"the reply failed: {end.detail}"))
         if self._replying:
             self._sound.finish(wire.pack_event("reply_end", {"reason": end.reason, "detail": end.detail}))
         self._replying = False
 
     def _tell(self, name: str, fields: dict[str, Any]) -> None:
         if name not in OPTIONAL or OPTIONAL[name] in self._groups:
-            self.line.send(wire.pack_event(name, fields))
+            self.channel.send(wire.pack_event(name, fields))
 
 
 def _fields(source: object, *names: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from toolkit.events import Samples
 from toolkit.options import declared, filled
 from toolkit.streams.audio import from_pcm16, resample
 from toolkit.streams.decoder import Chunking
-from toolkit.web.protocols.channel import Hangup, Line, Message
+from toolkit.web.protocols.channel import Channel, Hangup, Message
 from toolkit.web.protocols.speak import ChunkHandler
 from toolkit.wire import moshi as wire
 
@@ -28,15 +28,15 @@ MAX_SECONDS = 30
 _loading = threading.Lock()
 
 
-class RecodeHandler(ChunkHandler):
+class CodecHandler(ChunkHandler):
     """Takes audio until an `end` event. It then encodes and decodes frame by frame, as if it were live."""
 
-    def __init__(self, line: Line) -> None:
-        super().__init__(line)
-        query = line.query
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel)
+        query = channel.query
         self._chunking = filled(Chunking, {name: query[name] for name in declared(Chunking) if name in query})
         with _loading:
-            codec = _load(line.service.options.recording_codec)
+            codec = _load(channel.service.options.recording_codec)
         wanted = query.get("codebooks", str(codec.codebooks))
         require(
             wanted.isdecimal() and len(wanted) < 9, f"codebooks must be a whole number, not {wanted!r:.40}"
@@ -56,7 +56,7 @@ class RecodeHandler(ChunkHandler):
             "chunk_sizes": self._chunking.sizes(codec),
             "codec_context": getattr(codec, "left_context", None),
         }
-        self.line.send(wire.pack_event("codec", facts))
+        self.channel.send(wire.pack_event("codec", facts))
 
     def receive(self, message: Message, arrived: float) -> None:
         if isinstance(message, str) or not message:
@@ -76,7 +76,7 @@ class RecodeHandler(ChunkHandler):
         return self._until_needed() if self._steps else None
 
     def step(self) -> None:
-        self.line.active = time.perf_counter()
+        self.channel.active = time.perf_counter()
         if self._steps:
             next(self._steps, None)
 
@@ -89,11 +89,11 @@ class RecodeHandler(ChunkHandler):
         for piece in np.split(samples, range(codec.hop, len(samples), codec.hop)):
             yield from self._send(meter, meter.push(encoder.encode(piece)))
             yield
-        self.line.step_aside()  # some codecs encode the whole recording only now
+        self.channel.step_aside()  # some codecs encode the whole recording only now
         yield from self._send(meter, meter.push(encoder.flush()))
         yield from self._send(meter, meter.flush())
-        self.line.step_aside()
-        self.line.send(wire.pack_event("figures", as_json(meter.result().figures())))
+        self.channel.step_aside()
+        self.channel.send(wire.pack_event("figures", as_json(meter.result().figures())))
         self._steps = None
         self._end(ev.End("finished"))
 

@@ -17,10 +17,10 @@ from toolkit.events import Event, Samples
 from toolkit.generation.chat import Settings
 from toolkit.session import StreamingSession
 from toolkit.turn_taking import TurnTaking
-from toolkit.web.protocols.channel import Handler, Hangup, Line
+from toolkit.web.protocols.channel import Channel, Handler, Hangup
 from toolkit.web.service.logs import ConversationLog
 
-QUICK_AUDIO = 0.5  # seconds that may be heard while keeping a place at the gate
+QUICK_AUDIO = 0.5  # seconds that may be heard while keeping a place in the scheduler
 MAX_DEBT = 15.0  # seconds; only a message with many minutes of compressed audio gets there
 log = logging.getLogger(__name__)
 
@@ -32,14 +32,14 @@ class ConversationHandler(Handler):
     """
 
     def __init__(
-        self, line: Line, settings: Settings, turn_taking: TurnTaking, engine: Engine | None = None
+        self, channel: Channel, settings: Settings, turn_taking: TurnTaking, engine: Engine | None = None
     ) -> None:
-        super().__init__(line)
+        super().__init__(channel)
         with ExitStack() as stack:
-            self.session = StreamingSession(engine or line.service.engine, settings)
+            self.session = StreamingSession(engine or channel.service.engine, settings)
             stack.callback(self.session.close)
             self.conversation = Conversation(self.session, turn_taking)
-            if folder := line.service.options.log_dir:
+            if folder := channel.service.options.log_dir:
                 self._keep_log(folder, stack)
             self._cleanup = stack.pop_all()
 
@@ -48,17 +48,17 @@ class ConversationHandler(Handler):
         """Send the caller whatever this event means in the protocol."""
 
     def hear(self, samples: Samples, rate: int, arrived: float) -> None:
-        if self.line.audio.spend(len(samples) / rate) > MAX_DEBT:
+        if self.channel.audio.spend(len(samples) / rate) > MAX_DEBT:
             raise Hangup("rate_limit", "one message holds too much audio; send it in pieces")
         if len(samples) > QUICK_AUDIO * rate:
-            self.line.step_aside()
+            self.channel.step_aside()
         if len(samples):
             self.relay(self.conversation.hear(samples, rate, arrived))
 
     def relay(self, events: Iterable[Event]) -> None:
         for event in events:
             if isinstance(event, ev.Speech | ev.Transcript | ev.Text):
-                self.line.active = time.perf_counter()
+                self.channel.active = time.perf_counter()
             self.translate(event)
 
     def due(self) -> float | None:
@@ -82,5 +82,5 @@ class ConversationHandler(Handler):
         except (OSError, InputError) as error:
             log.warning("A conversation goes unlogged: %s", error)
             return
-        stack.callback(lambda: kept.close(self.line.reason.code if self.line.reason else "left"))
+        stack.callback(lambda: kept.close(self.channel.reason.code if self.channel.reason else "left"))
         stack.callback(self.conversation.interrupt)  # first, so that the log says how much was heard

@@ -11,7 +11,7 @@ from toolkit.bridge import TextStreamBridge
 from toolkit.errors import require
 from toolkit.generation.chat import MAX_TEXT
 from toolkit.streams.player import Player
-from toolkit.web.protocols.channel import Code, Handler, Line, Message
+from toolkit.web.protocols.channel import Channel, Code, Handler, Message
 from toolkit.web.protocols.sound import PcmSound, read_rate
 from toolkit.wire import moshi as wire
 
@@ -23,9 +23,9 @@ PIECE = 256  # characters given to the voice in one step
 class ChunkHandler(Handler):
     """Sends audio chunk by chunk, each followed by its place, a little ahead of the caller's player."""
 
-    def __init__(self, line: Line) -> None:
-        super().__init__(line)
-        self._sound = PcmSound(line.send, read_rate(line.query))
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel)
+        self._sound = PcmSound(channel.send, read_rate(channel.query))
         self._player = Player()
         self._start, self._phrase = 0, True  # of the next chunk
 
@@ -34,7 +34,7 @@ class ChunkHandler(Handler):
         return wire.pack(wire.ERROR, message)
 
     def start(self) -> None:
-        self.line.send(wire.GREETING)
+        self.channel.send(wire.GREETING)
 
     def deadline(self) -> float:
         return max(self._player.until - MARGIN, time.perf_counter())
@@ -48,7 +48,7 @@ class ChunkHandler(Handler):
         scale = self._sound.rate / audio.rate
         start, self._start = self._start, self._start + len(audio.samples)
         place = {"start": round(start * scale), "end": round(self._start * scale), "new_phrase": self._phrase}
-        self.line.send(wire.pack_event("chunk", {**place, "decode_ms": round(1000 * seconds, 1)}))
+        self.channel.send(wire.pack_event("chunk", {**place, "decode_ms": round(1000 * seconds, 1)}))
         self._phrase = False
 
     def _end(self, end: ev.End) -> None:
@@ -57,10 +57,10 @@ class ChunkHandler(Handler):
 
 
 class SpeakHandler(ChunkHandler):
-    def __init__(self, line: Line) -> None:
-        super().__init__(line)
-        service = line.service
-        choices = service.choices.from_query(line.query)
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel)
+        service = channel.service
+        choices = service.choices.from_query(channel.query)
         self._bridge = TextStreamBridge(service.engine_with(choices.voice), choices.settings)
         self._text: deque[str | None] = deque()  # None ends an utterance
         self._waiting = 0  # characters
@@ -87,7 +87,7 @@ class SpeakHandler(ChunkHandler):
         return self._until_needed() if self._steps or self._text else None
 
     def step(self) -> None:
-        started = self.line.active = time.perf_counter()
+        started = self.channel.active = time.perf_counter()
         self._steps = self._steps or self._speak(self._text.popleft())
         match event := next(self._steps, None):
             case ev.Audio():

@@ -19,7 +19,7 @@ from toolkit.turn_taking import TurnTaking
 from toolkit.web.options import ServerOptions
 from toolkit.web.server.app import create_app
 from toolkit.web.server.closing import Closing
-from toolkit.web.server.connection import Switchboard
+from toolkit.web.server.connection import ConnectionManager
 from toolkit.web.service import Service
 from toolkit.web.service.logs import prepare
 
@@ -51,10 +51,10 @@ class Server:
         self.service = Service(self.options, settings or Settings(), turn_taking or TurnTaking())
         if engine:
             self.service.open(engine)
-        self.switchboard = Switchboard(self.service)
+        self.connections = ConnectionManager(self.service)
         listener = _listen(self.options)
         self.port: int = listener.getsockname()[1]
-        self._uvicorn = _Uvicorn(self.switchboard, page)
+        self._uvicorn = _Uvicorn(self.connections, page)
         self._thread = threading.Thread(target=self._run, args=(listener,), name="server", daemon=True)
         self._thread.start()
         self._uvicorn.settled.wait()
@@ -101,19 +101,19 @@ class Server:
 
 
 class _Uvicorn(uvicorn.Server):
-    def __init__(self, switchboard: Switchboard, page: bool | gr.Blocks) -> None:
-        self._app = create_app(switchboard, page)
+    def __init__(self, connections: ConnectionManager, page: bool | gr.Blocks) -> None:
+        self._app = create_app(connections, page)
         config = uvicorn.Config(
             self._app,
             ws=Closing,
-            ws_max_size=switchboard.service.options.limits.message_bytes,
+            ws_max_size=connections.service.options.limits.message_bytes,
             ws_per_message_deflate=False,
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         super().__init__(config)
-        self._switchboard = switchboard
+        self._connections = connections
         self.settled, self.stopped = threading.Event(), threading.Event()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -123,7 +123,7 @@ class _Uvicorn(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for stop in self._app.state.on_stop:
             stop()
-        await self._switchboard.hang_up()
+        await self._connections.hang_up()
         # Callers close first. Cutting off one who still sends resets the socket, and loses the reason.
         with suppress(TimeoutError):
             async with asyncio.timeout(SHUTDOWN_SECONDS):

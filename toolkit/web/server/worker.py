@@ -7,94 +7,94 @@ import time
 from collections.abc import Callable
 
 from toolkit.errors import InputError, ToolkitError, explain
-from toolkit.web.protocols.channel import Handler, Hangup, Line
+from toolkit.web.protocols.channel import Channel, Handler, Hangup
 
 NOTED_LAG = 0.5  # seconds
 LAG_INTERVAL = 1.0  # seconds between reports
-QUICK_INPUT = 32_768  # bytes that a worker may read while it keeps its place at the gate
+QUICK_INPUT = 32_768  # bytes that a worker may read while it keeps its place in the scheduler
 log = logging.getLogger(__name__)
 
 
-def work(line: Line, protocol: type[Handler], started: Callable[[Handler], None]) -> None:
-    """Serve the line until it ends. Nothing is raised: a failure becomes the line's reason for ending."""
+def work(channel: Channel, protocol: type[Handler], started: Callable[[Handler], None]) -> None:
+    """Serve the channel until it ends. Nothing is raised: a failure becomes its reason for ending."""
     try:
-        handler = protocol(line)
+        handler = protocol(channel)
         try:
             handler.start()
             started(handler)
-            _Worker(line, handler).run()
+            _ConnectionWorker(channel, handler).run()
         except BaseException as error:
-            _end(line, error)
+            _end(channel, error)
         finally:
-            line.step_aside()
+            channel.step_aside()
             handler.close()
     except BaseException as error:  # a panic in a Rust library is no `Exception`
-        _end(line, error)
+        _end(channel, error)
 
 
-def _end(line: Line, error: BaseException) -> None:
+def _end(channel: Channel, error: BaseException) -> None:
     if isinstance(error, Hangup):
-        line.end(error)
-    elif isinstance(error, InputError) and not line.over:
-        line.end(Hangup("invalid", str(error)))
+        channel.end(error)
+    elif isinstance(error, InputError) and not channel.over:
+        channel.end(Hangup("invalid", str(error)))
     else:
         log.error("A conversation failed: %s", explain(error))
-        line.end(Hangup("failed", f"the conversation failed: {error}"))
+        channel.end(Hangup("failed", f"the conversation failed: {error}"))
 
 
-class _Worker:
-    def __init__(self, line: Line, handler: Handler) -> None:
-        self._line, self._handler, self._gate = line, handler, line.service.gate
+class _ConnectionWorker:
+    def __init__(self, channel: Channel, handler: Handler) -> None:
+        self._channel, self._handler, self._scheduler = channel, handler, channel.service.scheduler
         self._lag_reported: float | None = None
 
     def run(self) -> None:
-        line = self._line
+        channel = self._channel
         while True:
-            line.wake.clear()
-            if line.over:
+            channel.wake.clear()
+            if channel.over:
                 return
             self._read()
             due = self._handler.due()
             if due == 0 and self._step():
                 continue
             if due != 0:
-                line.step_aside()
+                channel.step_aside()
             waits = [due] if due else []
-            if line.inbox:
-                waits.append(line.audio.spend())
-            line.wake.wait(min(waits, default=None))
+            if channel.inbox:
+                waits.append(channel.audio.spend())
+            channel.wake.wait(min(waits, default=None))
 
     def _read(self) -> None:
         """Give the handler what is queued now, unless its audio has come too fast."""
-        line = self._line
-        if line.inbox.bytes > QUICK_INPUT:
-            line.step_aside()
-        for _ in range(len(line.inbox)):
-            if line.over or line.audio.spend():
+        channel = self._channel
+        if channel.inbox.bytes > QUICK_INPUT:
+            channel.step_aside()
+        for _ in range(len(channel.inbox)):
+            if channel.over or channel.audio.spend():
                 return
-            message, arrived = line.inbox.take()
-            if not line.has_room.is_set():
-                line.signal(line.has_room)
+            message, arrived = channel.inbox.take()
+            if not channel.has_room.is_set():
+                channel.signal(channel.has_room)
             self._note_lag(arrived)
             try:
                 self._handler.receive(message, arrived)
             except Hangup:
                 raise
             except ToolkitError as error:
-                line.send(self._handler.error("invalid", str(error)))
+                channel.send(self._handler.error("invalid", str(error)))
 
     def _step(self) -> bool:
-        line, handler = self._line, self._handler
-        if line.over:
+        channel, handler = self._channel, self._handler
+        if channel.over:
             return True
         if handler.waits():
-            line.step_aside()
+            channel.step_aside()
             handler.step()
             return True
-        if not self._gate.enter(line.wake, handler.deadline()):
+        if not self._scheduler.enter(channel.wake, handler.deadline()):
             return False
         handler.step()
-        self._gate.leave(line.wake, handler.deadline() if handler.due() == 0 else None)
+        self._scheduler.leave(channel.wake, handler.deadline() if handler.due() == 0 else None)
         return True
 
     def _note_lag(self, arrived: float) -> None:

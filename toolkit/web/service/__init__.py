@@ -13,7 +13,7 @@ from toolkit.turn_taking import TurnTaking
 from toolkit.web.options import ServerOptions
 from toolkit.web.service.choices import Choices
 from toolkit.web.service.recordings import Recordings
-from toolkit.web.service.scheduler import Gate
+from toolkit.web.service.scheduler import Scheduler
 from toolkit.web.service.variants import Variants
 
 LOADING = "the models are still loading; try again in a moment"
@@ -24,7 +24,7 @@ class Service:
 
     def __init__(self, options: ServerOptions, settings: Settings, turn_taking: TurnTaking) -> None:
         self.options, self.settings, self.turn_taking = options, settings, turn_taking
-        self.gate, self.recordings = Gate(options.lanes), Recordings()
+        self.scheduler, self.recordings = Scheduler(options.lanes), Recordings()
         # The part options that a caller may set, each with what turns the caller's text into a safe value.
         self.part_options: Mapping[str, Callable[[str], Any]] = {}
         self._engine: Engine | None = None

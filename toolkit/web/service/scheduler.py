@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 
 
-class Gate:
+class Scheduler:
     """Admits one worker to each lane, the earliest deadline first. It never blocks.
 
     A worker is known by the event that wakes it. One that is turned away waits on that event, and so stays
@@ -27,7 +27,7 @@ class Gate:
             return worker in self._inside
 
     def leave(self, worker: threading.Event, deadline: float | None = None) -> None:
-        """Leave the gate or the queue. With the `deadline` of its next step, the worker keeps a place."""
+        """Leave the lane or the queue. With the `deadline` of its next step, the worker keeps a place."""
         with self._lock:
             self._inside.discard(worker)
             self._waiting.pop(worker, None)

@@ -17,7 +17,7 @@ from toolkit.models.asr.whisper.passes import Passes
 from toolkit.models.asr.whisper.vocabulary import Vocabulary
 from toolkit.models.hub import read_json
 from toolkit.options import option
-from toolkit.parts.hearing import Reading, follow_language, join, outcome
+from toolkit.parts.hearing import Hypothesis, follow_language, join, outcome
 from toolkit.parts.segments import quietest
 
 TOKENS_PER_SECOND = 12  # of English; well above any real speech
@@ -50,7 +50,7 @@ class Whisper:
 
     def read(
         self, samples: Samples, draft: tuple[int, ...] = (), spoken: str = ""
-    ) -> Generator[Event, None, Reading]:
+    ) -> Generator[Event, None, Hypothesis]:
         """A `draft` of the ids saves passes where it is right, and changes nothing.
 
         Words that repeat are a loop, or a person repeating themselves, which Whisper miscounts. Hearing each
@@ -71,7 +71,7 @@ class Whisper:
             return replace(second, text=join([first.text, second.text], language), draft=tuple(ids))
         ids = ids[: len(ids) - _repeated(ids)]
         closed, confidence = vocabulary.closed(ids, scores), vocabulary.confidence(ids, scores)
-        return Reading(vocabulary.text(ids), language, closed, confidence, tuple(ids))
+        return Hypothesis(vocabulary.text(ids), language, closed, confidence, tuple(ids))
 
     def _decode(
         self, audio: list[Any], language: str, draft: Sequence[int], limit: int

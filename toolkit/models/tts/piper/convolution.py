@@ -15,7 +15,7 @@ MAX_CONTEXT = 32  # steps
 FIRST_SPEAKER = np.zeros(1, np.int64)
 
 
-class Convolution:
+class LocalGraph:
     """`context` is the steps that it needs on each side."""
 
     def __init__(self, path: Path, context: int = MAX_CONTEXT) -> None:

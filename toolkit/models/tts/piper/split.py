@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 from onnx.utils import Extractor
 
 from toolkit.errors import ModelError
-from toolkit.models.tts.piper.convolution import MAX_CONTEXT, Convolution, least_context
+from toolkit.models.tts.piper.convolution import MAX_CONTEXT, LocalGraph, least_context
 
 
 def split(voice: Path, out: Path) -> None:
@@ -86,7 +86,7 @@ def _take_noise_as_input(graph: onnx.GraphProto) -> None:
 
 def _measure(folder: Path, channels: int) -> dict[str, int]:
     """Samples in a frame, and the context that the flow, the whole vocoder and its fine half need."""
-    coarse, fine = Convolution(folder / "coarse.onnx"), Convolution(folder / "fine.onnx")
+    coarse, fine = LocalGraph(folder / "coarse.onnx"), LocalGraph(folder / "fine.onnx")
     flow = [node for node in onnx.load(folder / "flow.onnx").graph.node if node.op_type == "Conv"]
     frames = np.random.default_rng(0).standard_normal((channels, 2 * MAX_CONTEXT + 8), np.float32).T
     return {

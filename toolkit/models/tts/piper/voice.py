@@ -13,7 +13,7 @@ from toolkit.errors import ModelError
 from toolkit.events import FrameArray, Samples
 from toolkit.models.hub import converted, fetch, loading, read_json, revision
 from toolkit.models.runtime import open_graph, run_converter
-from toolkit.models.tts.piper.convolution import FIRST_SPEAKER, Convolution
+from toolkit.models.tts.piper.convolution import FIRST_SPEAKER, LocalGraph
 from toolkit.models.tts.piper.phonemes import Phonemes
 from toolkit.parts.speaking import Phrase, PhraseVoice, Rendered
 
@@ -30,8 +30,8 @@ class PiperCodec:
         measured = read_json(folder / "measured.json")
         self.rate, self.hop = rate, int(measured["hop"])
         self.left_context = self.right_context = int(measured["vocoder"])
-        self._coarse = Convolution(folder / "coarse.onnx")
-        self._fine = Convolution(folder / "fine.onnx", measured["fine"])
+        self._coarse = LocalGraph(folder / "coarse.onnx")
+        self._fine = LocalGraph(folder / "fine.onnx", measured["fine"])
 
     def decode(self, frames: FrameArray) -> Samples:
         return self.decode_part(frames, 0, len(frames))
@@ -62,7 +62,7 @@ class PiperVoice(PhraseVoice):
             )
             self.codec = PiperCodec(folder, config["audio"]["sample_rate"])
             self._graph = open_graph(folder / "encoder.onnx")
-            self._flow = Convolution(folder / "flow.onnx", read_json(folder / "measured.json")["flow"])
+            self._flow = LocalGraph(folder / "flow.onnx", read_json(folder / "measured.json")["flow"])
             scales = [config["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")]
         self._scales = np.array(scales, np.float32) / np.array([1, speed, 1], np.float32)
         self.rate, self.language = self.codec.rate, self.phonemes.language

@@ -13,15 +13,15 @@ from toolkit import events as ev
 from toolkit.engine import Voice
 from toolkit.errors import ToolkitError, require
 from toolkit.events import Event
-from toolkit.web.protocols.channel import Code, Hangup, Line, Message
+from toolkit.web.protocols.channel import Channel, Code, Hangup, Message
 from toolkit.web.protocols.conversing import QUICK_AUDIO, ConversationHandler
 from toolkit.web.protocols.realtime.config import OUR_EVENTS, Config, is_beta, opening
-from toolkit.web.protocols.realtime.history import MAX_ID, History
-from toolkit.web.protocols.realtime.inputs import Detected, Duplex, Input, Manual
+from toolkit.web.protocols.realtime.history import MAX_ID, HistoryEditor
+from toolkit.web.protocols.realtime.inputs import DetectedInput, DuplexInput, Input, ManualInput
 from toolkit.web.protocols.realtime.items import Item, Refusal
 from toolkit.web.protocols.realtime.output import Output
-from toolkit.web.protocols.realtime.request import Request, tools_of
-from toolkit.web.server.connection import GONE, Switchboard
+from toolkit.web.protocols.realtime.request import ResponseRequest, tools_of
+from toolkit.web.server.connection import GONE, ConnectionManager
 from toolkit.wire import realtime as wire
 from toolkit.wire.realtime import Json, field, optional
 
@@ -35,7 +35,7 @@ BETA = (  # OpenAI's code for it, and our words
 BETA_CLOSE = 4000  # as OpenAI closes the socket
 
 
-def realtime_endpoint(switchboard: Switchboard) -> Callable[[WebSocket], Awaitable[None]]:
+def realtime_endpoint(connections: ConnectionManager) -> Callable[[WebSocket], Awaitable[None]]:
     async def route(socket: WebSocket) -> None:
         offered = socket.scope.get("subprotocols", ())
         # A browser hangs up unless one of the subprotocols that it offered is chosen.
@@ -45,22 +45,22 @@ def realtime_endpoint(switchboard: Switchboard) -> Callable[[WebSocket], Awaitab
                 await socket.send_text(wire.error_event(*BETA))
                 await socket.close(BETA_CLOSE, BETA[0])
         else:
-            await switchboard.serve(socket, RealtimeHandler)
+            await connections.serve(socket, RealtimeHandler)
 
     return route
 
 
 class RealtimeHandler(ConversationHandler):
-    def __init__(self, line: Line) -> None:
-        service = line.service
+    def __init__(self, channel: Channel) -> None:
+        service = channel.service
         settings = opening(service.settings, service.engine.duplex)
         self._next_voice: Voice | None = None  # loaded, and waiting for the response to end
-        asked = line.query.get("include") == OUR_EVENTS
+        asked = channel.query.get("include") == OUR_EVENTS
         config = Config(settings, service.turn_taking, voice=service.choices.voice, our_events=asked)
-        super().__init__(line, settings, config.turn_taking)
-        self._id, self._out = wire.new_id("sess"), Output(line.send, config)
+        super().__init__(channel, settings, config.turn_taking)
+        self._id, self._out = wire.new_id("sess"), Output(channel.send, config)
         self.session.observers.append(self._out.count)
-        self._history, self._reader = History(self.session, self._out), wire.AudioReader()
+        self._history, self._reader = HistoryEditor(self.session, self._out), wire.AudioReader()
         self._input = self._new_input()
         self._asked = 0.0  # when the client last asked for a response
         self._begins = time.perf_counter() + (SETUP if self.session.greets else 0.0)
@@ -91,14 +91,14 @@ class RealtimeHandler(ConversationHandler):
             raise
         except ToolkitError as error:
             code = error.code if isinstance(error, Refusal) else "invalid_value"
-            self.line.send(wire.error_event(code, str(error), cause))
+            self.channel.send(wire.error_event(code, str(error), cause))
 
     def translate(self, event: Event) -> None:
         if not isinstance(event, ev.Speech):
             self._out.translate(event)
-        elif isinstance(self._input, Detected):
+        elif isinstance(self._input, DetectedInput):
             self._out.speech(event)
-        if isinstance(event, ev.End) and isinstance(self._input, Manual):
+        if isinstance(event, ev.End) and isinstance(self._input, ManualInput):
             self._keep_reply()
         if self.session.engine.duplex:
             return
@@ -114,13 +114,13 @@ class RealtimeHandler(ConversationHandler):
         if (setup := self._begins - time.perf_counter()) > 0:
             return setup
         due = super().due()
-        if isinstance(self._input, Duplex) and self._out.active:
+        if isinstance(self._input, DuplexInput) and self._out.active:
             return self._input.due() if due is None else min(due, self._input.due())
         return due
 
     def step(self) -> None:
         response = self._out.active
-        if response and isinstance(self._input, Duplex) and not self._input.due() and super().due() != 0:
+        if response and isinstance(self._input, DuplexInput) and not self._input.due() and super().due() != 0:
             self._input.pad()
             if not response.text and time.perf_counter() > self._asked + PATIENCE:
                 self._out.translate(ev.End("finished"))
@@ -135,20 +135,20 @@ class RealtimeHandler(ConversationHandler):
             case wire.APPEND:
                 self._append(self._reader.read(field(event, "audio", str)), arrived)
             case wire.COMMIT:
-                detected = isinstance(self._input, Detected)
+                detected = isinstance(self._input, DetectedInput)
                 if not (self._out.speaking if detected else self._input.commit()):
                     raise Refusal("input_audio_buffer_commit_empty", "there is no new speech to commit")
                 self._out.commit()
             case "input_audio_buffer.clear":
-                if self._out.speaking or not isinstance(self._input, Detected):
+                if self._out.speaking or not isinstance(self._input, DetectedInput):
                     self._input.clear()
                 self._out.stop_speech()
                 self._out.tell("input_audio_buffer.cleared")
             case "session.update":
                 session = field(event, "session", dict)
-                self._update(self._config.updated(session, self.line.service.turn_taking))
+                self._update(self._config.updated(session, self.channel.service.turn_taking))
                 if is_beta(session):  # it would wait for events that never come
-                    self.line.send(wire.error_event(*BETA))
+                    self.channel.send(wire.error_event(*BETA))
             case "conversation.item.create":
                 after = optional(event, "previous_item_id", str)
                 self.relay(self._history.create(field(event, "item", dict), after))
@@ -174,16 +174,16 @@ class RealtimeHandler(ConversationHandler):
 
     def _append(self, samples: ev.Samples, arrived: float) -> None:
         rate = self._config.input.rate
-        self.line.audio.spend(len(samples) / rate)
+        self.channel.audio.spend(len(samples) / rate)
         if len(samples) > QUICK_AUDIO * rate:
-            self.line.step_aside()
+            self.channel.step_aside()
         if len(samples):
             self._out.note_audio(len(samples) / rate, arrived)
             self._input.append(samples, rate, arrived, busy=self._out.active is not None)
 
     def _respond(self, asked: Json) -> None:
-        request, out = Request.read(asked, self._config), self._out
-        duplex = isinstance(self._input, Duplex)
+        request, out = ResponseRequest.read(asked, self._config), self._out
+        duplex = isinstance(self._input, DuplexInput)
         if out.active and not duplex:
             raise Refusal(
                 "conversation_already_has_active_response", "a response is under way; cancel it first"
@@ -195,7 +195,7 @@ class RealtimeHandler(ConversationHandler):
         self._catch_up()
         spoke = bool(out.committed or out.speaking)
         response = out.begin(request.config, request.metadata)
-        self.line.step_aside()  # audio that was held back is heard now
+        self.channel.step_aside()  # audio that was held back is heard now
         if duplex:
             if not request.plain:
                 out.notice("a duplex model takes no instructions, tools or limit for one response")
@@ -262,8 +262,8 @@ class RealtimeHandler(ConversationHandler):
         if config.settings.system != old.settings.system:  # before anything changes
             self.session.core.require_fit("these instructions", config.settings.system)
         if config.voice != old.voice:
-            self.line.step_aside()  # it may have to be loaded
-            self._next_voice = self.line.service.voice(config.voice)
+            self.channel.step_aside()  # it may have to be loaded
+            self._next_voice = self.channel.service.voice(config.voice)
         out.config, self.conversation.options = config, config.turn_taking
         if config.input != old.input:
             self._reader = wire.AudioReader(config.input.encoding)
@@ -300,7 +300,13 @@ class RealtimeHandler(ConversationHandler):
             self.relay(change(lambda s: s.configure(config.settings, keep_history=not s.engine.duplex)))
 
     def _new_input(self) -> Input:
-        kind = Duplex if self.session.engine.duplex else Manual if self._config.manual else Detected
+        kind = (
+            DuplexInput
+            if self.session.engine.duplex
+            else ManualInput
+            if self._config.manual
+            else DetectedInput
+        )
         return kind(self.conversation, self.relay)
 
     def _announce(self, kind: str) -> None:

@@ -16,7 +16,7 @@ MAX_ID = 512  # characters
 MAX_ITEMS, MAX_CHARACTERS = 4096, 2_000_000  # past these, a client can add no item
 
 
-class History:
+class HistoryEditor:
     """Each method that edits returns the session's events."""
 
     def __init__(self, session: StreamingSession, items: Items) -> None:

@@ -47,7 +47,7 @@ class Input(ABC):
         self.relay(self.conversation.respond(start) if start else self.conversation.end_turn())
 
 
-class Detected(Input):
+class DetectedInput(Input):
     def append(self, samples: Samples, rate: int, arrived: float, busy: bool) -> None:
         self.relay(self.conversation.hear(samples, rate, arrived))
 
@@ -59,7 +59,7 @@ class Detected(Input):
             self.relay(self.conversation.interrupt())
 
 
-class Manual(Input):
+class ManualInput(Input):
     """Audio is kept until it is answered. That of a plain turn is also prefilled as it comes."""
 
     def __init__(self, conversation: Conversation, relay: Callable[[list[Event]], None]) -> None:
@@ -113,7 +113,7 @@ class Manual(Input):
         self._heard = count
 
 
-class Duplex(Input):
+class DuplexInput(Input):
     """The model hears everything at once and speaks when it likes. Its time passes only as audio comes."""
 
     def __init__(self, conversation: Conversation, relay: Callable[[list[Event]], None]) -> None:

@@ -15,14 +15,14 @@ from toolkit.wire.realtime import Json, optional
 
 
 @dataclass(frozen=True)
-class Request:
+class ResponseRequest:
     config: Config  # the session's, with this response's changes
     instructions: str  # on top of the session's
     metadata: Json | None
     plain: bool  # the model is asked nothing but what the session asks
 
     @classmethod
-    def read(cls, asked: Json, session: Config) -> Request:
+    def read(cls, asked: Json, session: Config) -> ResponseRequest:
         refuse(asked, "response", ("input", "prompt"))
         require(asked.get("conversation") in (None, "auto"), "response.conversation must be auto")
         audio, metadata, old = wants_audio(asked), optional(asked, "metadata", dict), session.settings
