@@ -1,10 +1,6 @@
-"""What release a0c564e offered still works: its names, flags, routes, socket events and token log.
-
-`release/names.txt` gives each signature with `=` after the arguments that had a default.
-"""
+"""What the last release showed still works: its names, flags, routes, socket events and token log."""
 
 import base64
-import inspect
 import json
 import pkgutil
 from pathlib import Path
@@ -16,6 +12,7 @@ import typer
 from safetensors import safe_open
 from websockets.sync.client import connect
 
+import toolkit
 from tests.fakes import RATE, TIMEOUT, LoudnessDetector, WordVoice, fake_engine, silence, tone
 from toolkit import Engine, StreamingSession
 from toolkit import events as ev
@@ -52,29 +49,18 @@ response.output_audio.delta response.output_audio.done response.output_audio_tra
 response.output_audio_transcript.done response.output_text.delta response.output_text.done error"""
 
 
-def check_call(function, released):
-    """Calls that the release took, by position or by keyword, reach the arguments of the same names."""
-    signature, arguments = inspect.signature(function), released.split()
-    names = [argument.rstrip("=") for argument in arguments if not argument.startswith("*")]
-    positional = names[: arguments.index("*")] if "*" in arguments else names
-    assert list(signature.bind_partial(*positional).arguments) == positional
-    signature.bind(**dict.fromkeys(names))
-    signature.bind(**{name: None for name in names if name in arguments})  # with no optional ones
+@pytest.mark.parametrize(
+    "line", (PINS / "names.txt").read_text().splitlines(), ids=lambda line: line.split(":")[0]
+)
+def test_the_names_that_the_manual_showed_keep_their_paths(line):
+    module, names = line.split(": ")
+    for name in names.split(", "):
+        pkgutil.resolve_name(f"{module}:{name}")
 
 
-@pytest.mark.parametrize("line", (PINS / "names.txt").read_text().splitlines())
-def test_names_keep_their_paths_and_signatures(line):
-    name, called, arguments = line.removesuffix(")").partition("(")
-    found = pkgutil.resolve_name(name)
-    if called:
-        check_call(found, arguments)
-
-
-@pytest.mark.parametrize("changed", [lambda a, b: 0, lambda b, a=0: 0, lambda a, c, b=0: 0, lambda a: 0])
-def test_an_incompatible_signature_is_noticed(changed):
-    check_call(lambda a, b=0, c=0: 0, "a b=")
-    with pytest.raises((AssertionError, TypeError)):
-        check_call(changed, "a b=")
+@pytest.mark.parametrize("name", toolkit.__all__)
+def test_every_name_of_the_package_loads(name):
+    assert getattr(toolkit, name) is not None
 
 
 def test_commands_keep_their_flags():

@@ -1,32 +1,39 @@
-"""An option is declared once, as a dataclass field. Flags, grids and a socket's settings come from that."""
+"""An option is declared once, as a dataclass field. Its checks, flag and place in a grid come from that."""
 
 from __future__ import annotations
 
 import difflib
 import functools
+import math
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
-from toolkit.errors import require
+from pydantic import Field, TypeAdapter, ValidationError
+
+from toolkit.errors import InputError, require
 
 T = TypeVar("T")
-TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
 
 
 def option(
     default: T,
     help: str,
     *,
-    range: tuple[float, float] | None = None,
-    socket: bool = False,
+    least: float | None = None,
+    above: float | None = None,
+    most: float | None = None,
+    socket: bool | float = False,
     secret: bool = False,
     flag: bool | str = True,
-    old_flag: str = "",
 ) -> T:
-    """A dataclass field that users can set. `Option` says what the arguments mean."""
-    described = {"help": help, "range": range, "socket": socket, "secret": secret, "flag": flag}
-    return field(default=default, repr=not secret, metadata=described | {"old_flag": old_flag})
+    """A field of an `Options` dataclass that users can set. `Option` says what the arguments mean."""
+    described = {"help": help, "socket": socket, "secret": secret, "flag": flag}
+    bounds = {"least": least, "above": above, "most": most}
+    return field(default=default, repr=not secret, metadata=described | bounds)
 
 
 @dataclass(frozen=True)
@@ -35,11 +42,12 @@ class Option:
     hint: Any
     default: Any
     help: str
-    range: tuple[float, float] | None  # what `check` lets through
-    socket: bool  # a caller on a socket may set it
+    least: float | None
+    above: float | None
+    most: float | None  # a number must be finite unless this is infinite
+    socket: bool | float  # whether a caller on a socket may set it, or the most that they may set it to
     secret: bool  # it may hold a password or a key, which must reach no output
     flag: bool | str  # whether it has a flag, or the flag's name if that differs
-    old_flag: str  # the name that its flag was released under, which still works
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -53,37 +61,59 @@ class Option:
     @property
     def kind(self) -> type:
         """The type of one value, as users write it."""
-        kinds = get_args(self.hint) or (self.hint,)
-        return next((kind for kind in (bool, int, float) if kind in kinds), str)
+        return next((kind for kind in (bool, int, float) if kind in self._kinds), str)
 
-    def parse(self, value: Any) -> Any:
-        """Text as the option's type. Anything else comes back as it is, for `check` to refuse."""
-        if not isinstance(value, str):
-            return value
-        word = value.strip().lower()
-        if self.choices:
-            return word.replace("-", "_") if word.replace("-", "_") in self.choices else value
-        if self.kind is bool:
-            return TRUTH.get(word, value)
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """What a caller on a socket may choose from."""
+        most = self.most if isinstance(self.socket, bool) else self.socket
+        return None if most is None else (self.least or self.above or 0, most)
+
+    def convert(self, value: Any) -> Any:
+        """`value`, which may be text, as the option's type and within its bounds."""
+        if self.many or not (self.choices or self._kinds <= {*WANTED, NoneType}):
+            return value  # a part, a path or a function, which its user checks
+        if value is None and NoneType in self._kinds:
+            return None
+        given = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if isinstance(value, str) and (self.choices or self.kind is not str):
+            given = value.strip().lower().replace("-", "_") if self.choices else value.strip()
         try:
-            return self.kind(value)
-        except ValueError:
-            return value
+            if not (isinstance(value, bool) and self.kind in (int, float)):
+                return self._adapter.validate_python(given)
+        except ValidationError:
+            pass
+        raise InputError(f"{self.name} must be {self._wanted}, not {value!r:.40}")
 
-    def check(self, value: Any) -> Any:
-        """`value`, if it has the right type and is within the range."""
+    @property
+    def _kinds(self) -> set[Any]:
+        return set(get_args(self.hint) or (self.hint,))
+
+    @functools.cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        finite = False if self.kind is float and self.most != math.inf else None
+        bounds = Field(ge=self.least, gt=self.above, le=self.most, allow_inf_nan=finite)
+        checked: Any = self.hint if self.choices else Annotated[self.kind, bounds]
+        return TypeAdapter(checked)
+
+    @property
+    def _wanted(self) -> str:
         if self.choices:
-            valid, wanted = value in self.choices, f"one of {', '.join(self.choices)}"
-        elif self.kind in (int, float):
-            valid = type(value) in (int, self.kind)
-            wanted = "a whole number" if self.kind is int else "a number"
-            if self.range:
-                valid = valid and self.range[0] <= value <= self.range[1]
-                wanted += f" from {self.range[0]} to {self.range[1]}"
-        else:
-            valid, wanted = isinstance(value, self.kind), "true or false" if self.kind is bool else "a string"
-        require(valid, f"{self.name} must be {wanted}, not {value!r:.40}")
-        return value
+            return f"one of {', '.join(self.choices)}"
+        if self.least is not None and self.most is not None:
+            return f"{WANTED[self.kind]} from {self.least} to {self.most}"
+        bounds = {"of at least": self.least, "above": self.above, "of at most": self.most}
+        said = " and ".join(f"{words} {n}" for words, n in bounds.items() if n not in (None, math.inf))
+        return f"{WANTED[self.kind]} {said}".strip()
+
+
+class Options:
+    """The base of frozen dataclasses whose options are converted and checked, wherever they come from."""
+
+    def __post_init__(self) -> None:
+        for name, own in declared(cast("type", type(self))).items():
+            if name in vars(self):
+                object.__setattr__(self, name, own.convert(getattr(self, name)))
 
 
 @functools.cache
@@ -100,14 +130,10 @@ def declared(owner: type) -> Mapping[str, Option]:
 
 
 def filled(owner: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
-    """A flat dataclass of options, from values that may still be text. `prefix` is for messages."""
-    options, given = declared(cast("type", owner)), {}
-    for name, value in values.items():
-        check_name(prefix + name, [prefix + known for known in options])
-        own = options[name]
-        plain = isinstance(value, str | int | float)  # else it is an object, from Python
-        given[name] = own.check(own.parse(value)) if plain else value
-    return owner(**given)
+    """A flat dataclass of options, from values by name. `prefix` is for messages."""
+    for name in values:
+        check_name(prefix + name, [prefix + known for known in declared(cast("type", owner))])
+    return owner(**values)
 
 
 def check_name(name: str, known: Collection[str]) -> None:

@@ -45,7 +45,16 @@ def test_the_main_job_as_a_user_runs_it(tmp_path, engine):
         text="What is the capital of France?",
     )
     save_audio(tmp_path / "quiet.wav", silence(1), RATE)
-    options = ["--out", "reply.wav", "--trace", "run.jsonl", "--json", "--realtime", "--max-new-tokens", "12"]
+    options = [
+        "--out",
+        "reply.wav",
+        "--trace",
+        "run.jsonl",
+        "--json",
+        "--real-time",
+        "--max-new-tokens",
+        "12",
+    ]
     first, second = map(json.loads, command("talk", "question.wav", "quiet.wav", *options).splitlines())
     assert first["transcript"] == "What is the capital of France?" and "Paris" in first["reply"]
     assert first["latency_ms"] > 0 and first["context_tokens"] > 30

@@ -5,7 +5,8 @@ from transformers import AutoTokenizer
 
 from toolkit import Settings
 from toolkit.errors import InputError, ModelError
-from toolkit.generation.chat import MAX_TEXT, Chat, Message
+from toolkit.generation.chat import Chat
+from toolkit.generation.message import MAX_TEXT, Message
 from toolkit.generation.prompt import ChatTemplate
 
 

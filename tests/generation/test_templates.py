@@ -12,7 +12,8 @@ from tests.fakes import BurstTranscriber, of_kind
 from tests.session.bots import add, said
 from toolkit import Engine, Settings, StreamingSession
 from toolkit.errors import ModelError
-from toolkit.generation.chat import Call, Chat, Message
+from toolkit.generation.chat import Chat
+from toolkit.generation.message import Call, Message
 from toolkit.generation.prompt import ChatTemplate
 from toolkit.generation.tools import Tool
 from toolkit.models.hub import fetch

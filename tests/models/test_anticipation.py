@@ -5,8 +5,9 @@ import pytest
 
 from tests.fakes import of_kind
 from toolkit import Sampling, Settings
-from toolkit.generation.chat import Chat, Message
+from toolkit.generation.chat import Chat
 from toolkit.generation.eviction import after_eviction, make_room
+from toolkit.generation.message import Message
 from toolkit.models.llm.drafts import recurring
 from toolkit.models.llm.int8 import Int8Cache
 

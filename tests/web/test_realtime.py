@@ -22,7 +22,8 @@ from tests.session.bots import Bot, engine_of
 from toolkit import TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.engine import Engine
-from toolkit.generation.chat import MAX_TEXT, Settings
+from toolkit.generation.chat import Settings
+from toolkit.generation.message import MAX_TEXT
 from toolkit.generation.tools import Tool
 from toolkit.io.audio_files import save_audio
 from toolkit.models.moshi import tiny

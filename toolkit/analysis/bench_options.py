@@ -7,23 +7,23 @@ from typing import Any
 
 from toolkit.errors import require
 from toolkit.io.output import PathLike
-from toolkit.options import option
+from toolkit.options import Options, option
 
 MAX_REPEATS = 1000
 
 
 @dataclass(frozen=True)
-class BenchOptions:
+class BenchOptions(Options):
     PANEL = "Measuring"
 
-    limit: int | None = option(None, "Play only so many rows, from the start.")
+    limit: int | None = option(None, "Play only so many rows, from the start.", least=1)
     max_seconds: float | None = option(
         None,
         "Leave out longer clips, and the conversations that hold them.",
         flag="max_clip_seconds",
-        old_flag="max_seconds",
+        above=0,
     )
-    repeats: int = option(1, "Plays of each clip in each setup.")
+    repeats: int = option(1, "Plays of each clip in each setup.", least=1, most=MAX_REPEATS)
     real_time: bool = option(False, "Sleep through idle time instead of skipping it.", flag=False)
     judge: str | None = option(
         None, "Measure each reply's intelligibility with this recogniser, such as openai/whisper-small."
@@ -36,15 +36,10 @@ class BenchOptions:
     curve: bool = option(False, "Only judge the silences, and replay cut-ins against waiting time from that.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         one = isinstance(self.score, str) or callable(self.score)
         object.__setattr__(self, "score", (self.score,) if one else tuple(self.score))
         for name in ("judge", "naturalness", "score", "traces", "real_time") if self.curve else ():
             hint = "; the judge of a turn's end is --end-of-turn" if name == "judge" else ""
             flag = name.replace("_", "-")
             require(not getattr(self, name), f"--curve plays no replies, so it takes no --{flag}{hint}")
-        require(self.limit is None or self.limit > 0, f"limit must be 1 or more, not {self.limit}")
-        seconds = self.max_seconds
-        require(seconds is None or seconds > 0, f"max_seconds must be above 0, not {seconds}")
-        require(
-            0 < self.repeats <= MAX_REPEATS, f"repeats must be from 1 to {MAX_REPEATS}, not {self.repeats}"
-        )

@@ -9,7 +9,7 @@ import numpy as np
 
 from toolkit.errors import require
 from toolkit.events import Samples
-from toolkit.options import option
+from toolkit.options import Options, option
 from toolkit.streams.audio import resample
 
 TELEPHONE = (200, 300, 3400, 3600)  # Hz at which the band begins, is whole, begins to fall, and ends
@@ -19,7 +19,7 @@ MAX_DELAY_MS = 1000
 
 
 @dataclass(frozen=True)
-class Conditions:
+class Conditions(Options):
     """How the user sounds to the system, and how far away it is."""
 
     PANEL = "Conditions"
@@ -28,15 +28,14 @@ class Conditions:
         None, "The voice that speaks rows which have only text; by default one of their language."
     )
     noise: str | None = option(None, "An audio file to add to the microphone, in the silences too.")
-    snr: float | None = option(None, "Speech over that noise, in dB; by default the file keeps its level.")
+    snr: float | None = option(
+        None, "Speech over that noise, in dB; by default the file keeps its level.", least=-100, most=100
+    )
     telephone: bool = option(False, "Keep only 300 to 3400 Hz of the microphone.")
-    delay_ms: float = option(0.0, "Network delay in each direction.")
-    jitter_ms: float = option(0.0, "The most that a packet is delayed beyond that, at random.")
-
-    def __post_init__(self) -> None:
-        require(self.snr is None or abs(self.snr) <= 100, f"snr must be from -100 to 100 dB, not {self.snr}")
-        for name, ms in (("delay_ms", self.delay_ms), ("jitter_ms", self.jitter_ms)):
-            require(0 <= ms <= MAX_DELAY_MS, f"{name} must be from 0 to {MAX_DELAY_MS}, not {ms}")
+    delay_ms: float = option(0.0, "Network delay in each direction.", least=0, most=MAX_DELAY_MS)
+    jitter_ms: float = option(
+        0.0, "The most that a packet is delayed beyond that, at random.", least=0, most=MAX_DELAY_MS
+    )
 
 
 class Line:

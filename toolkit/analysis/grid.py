@@ -215,8 +215,8 @@ def _by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _typed(name: str, value: Any) -> Any:
-    """What its flag would give. Its dataclass checks the range."""
-    option = replace(OPTIONS[name], range=None)
+    """What its flag would give."""
+    option = OPTIONS[name]
     if option.many:
         return (
             tuple(value)
@@ -231,10 +231,10 @@ def _typed(name: str, value: Any) -> Any:
     if option.kind is str:
         is_part = name in ROLES and not isinstance(value, str | os.PathLike | int | float)
         return (
-            value if is_part else option.check(option.parse(str(value) if isinstance(value, Path) else value))
+            value if is_part else replace(option, hint=option.hint if option.choices else str).convert(value)
         )
     text = str(value).replace(",", ".") if option.kind is float else str(value).removesuffix(".0")
-    return option.check(option.parse(text))
+    return option.convert(text)
 
 
 def _for_one_of(engines: list[str], options: EngineOptions) -> EngineOptions:

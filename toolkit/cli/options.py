@@ -22,7 +22,7 @@ Plots = Annotated[Path | None, typer.Option(help="Write each plot to this folder
 Table = Annotated[Path | None, typer.Option(help="Write the tables as Markdown (.md) or LaTeX (.tex).")]
 RealTime = Annotated[
     bool,
-    typer.Option("--real-time", "--realtime", help="Play the audio at a microphone's pace, by the clock."),
+    typer.Option("--real-time", help="Play the audio at a microphone's pace, by the clock."),
 ]
 
 
@@ -68,13 +68,10 @@ def _flags(kind: type, only: Collection[str] | None) -> dict[str, Option]:
 def _parameter(flag: str, option: Option, panel: str | None) -> inspect.Parameter:
     kind: Any = list[str] if option.many else option.kind
     default = None if option.many else option.default
-    names = [f"--{name.replace('_', '-')}" for name in (flag, option.old_flag)] if option.old_flag else []
-    shown = typer.Option(
-        *names, help=option.help, metavar="|".join(option.choices) or None, rich_help_panel=panel
-    )
+    shown = typer.Option(help=option.help, metavar="|".join(option.choices) or None, rich_help_panel=panel)
     annotation = Annotated[kind | None if default is None else kind, shown]  # type: ignore[valid-type]
     return inspect.Parameter(flag, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _value(option: Option, given: Any) -> Any:
-    return tuple(given or option.default) if option.many else option.parse(given)
+    return tuple(given or option.default) if option.many else given

@@ -19,7 +19,8 @@ from toolkit.cli.options import with_options
 from toolkit.cli.outputs import check_outputs, save_speech
 from toolkit.errors import InputError, require
 from toolkit.events import Audio, Notice, Samples
-from toolkit.generation.chat import MAX_TEXT, Settings, check_text
+from toolkit.generation.chat import Settings
+from toolkit.generation.message import MAX_TEXT, check_text
 from toolkit.io.output import write_each
 from toolkit.models.options import EngineOptions
 

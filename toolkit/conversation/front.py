@@ -14,7 +14,7 @@ from toolkit.conversation.microphone import Microphone
 from toolkit.conversation.turns import Turns
 from toolkit.errors import InputError, require
 from toolkit.events import Event
-from toolkit.generation.chat import check_text
+from toolkit.generation.message import check_text
 from toolkit.session import StreamingSession
 from toolkit.turn_taking import TurnTaking
 

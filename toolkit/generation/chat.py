@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from toolkit.errors import InputError, require
-from toolkit.generation.message import MAX_TEXT as MAX_TEXT
-from toolkit.generation.message import Call as Call
-from toolkit.generation.message import Message as Message
-from toolkit.generation.message import check_text as check_text
-from toolkit.generation.message import parse_messages
+from toolkit.generation.message import Message, check_text, parse_messages
 from toolkit.generation.sampling import Sampling
 from toolkit.generation.tools import Tool
-from toolkit.options import option
+from toolkit.options import Options, option
 from toolkit.streams.decoder import Chunking
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Options):
     """The knobs of one conversation."""
 
     system: str = option(
@@ -31,19 +26,18 @@ class Settings:
     mode: Literal["text", "speech", "both"] = option("both", "What a reply is made of.", socket=True)
     history: bool = option(True, "Remember earlier turns.", socket=True)
     sampling: Sampling = field(default_factory=Sampling)
-    max_new_tokens: int = option(96, "The longest reply, in tokens.", range=(1, 100_000), socket=True)
-    max_context: int = option(2048, "Cache positions before old turns are evicted.")
+    max_new_tokens: int = option(96, "The longest reply, in tokens.", least=1, socket=100_000)
+    max_context: int = option(2048, "Cache positions before old turns are evicted.", least=1)
     prefill: bool = option(True, "Transcribe and prefill while the user speaks.", socket=True)
-    first_phrase_words: int = option(
-        3, "The voice starts once it has this many words.", range=(1, 100), socket=True
-    )
+    first_phrase_words: int = option(3, "The voice starts once it has this many words.", least=1, socket=100)
     chunking: Chunking = field(default_factory=Chunking)
     greeting: str = option("", "The assistant opens with these words.", socket=True)
     greeting_instructions: str = option("", "The assistant opens as these instructions say.", socket=True)
     messages: str = option("", "A JSON list of the role and content of messages to start from.", socket=True)
-    tool_timeout: float = option(10.0, "Seconds to wait for a Python tool.")
+    tool_timeout: float = option(10.0, "Seconds to wait for a Python tool.", above=0)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_text(self.system, "the system prompt")
         for name in ("greeting", "greeting_instructions", "messages"):
             check_text(getattr(self, name), name)
@@ -52,17 +46,6 @@ class Settings:
             not (self.greeting and self.greeting_instructions),
             "give greeting or greeting_instructions, not both",
         )
-        require(0 < self.tool_timeout < math.inf, f"tool_timeout must be above 0, not {self.tool_timeout}")
-        require(self.mode in ("text", "speech", "both"), f"mode is text, speech or both, not {self.mode!r}")
-        for name in ("history", "prefill"):
-            require(
-                getattr(self, name) in (True, False), f"{name} is true or false, not {getattr(self, name)!r}"
-            )
-        for name in ("max_new_tokens", "max_context", "first_phrase_words"):
-            value = getattr(self, name)
-            require(
-                isinstance(value, int) and value > 0, f"{name} must be a whole number above 0, not {value}"
-            )
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Settings:

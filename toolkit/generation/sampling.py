@@ -2,42 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from dataclasses import dataclass
-from operator import index
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toolkit.errors import ModelError, require
-from toolkit.options import option
+from toolkit.errors import ModelError
+from toolkit.options import Options, option
 
 Logits = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Sampling(Options):
     """Applied in this order: repetition penalty, temperature, top-k, top-p."""
 
-    temperature: float = option(0.0, "0 is greedy.", range=(0.0, 100.0), socket=True)
-    top_k: int = option(50, "Sample among this many tokens; 0 is all.", range=(0, 1_000_000), socket=True)
-    top_p: float = option(1.0, "Sample within this much probability.", range=(0.0, 1.0), socket=True)
-    repetition_penalty: float = option(1.0, "Above 1 discourages repeats.", range=(0.01, 100.0), socket=True)
+    temperature: float = option(0.0, "0 is greedy.", least=0, socket=100.0)
+    top_k: int = option(50, "Sample among this many tokens; 0 is all.", least=0, socket=1_000_000)
+    top_p: float = option(1.0, "Sample within this much probability.", above=0, most=1.0, socket=True)
+    repetition_penalty: float = option(1.0, "Above 1 discourages repeats.", above=0, socket=100.0)
     repetition_window: int | None = option(
-        None, "Recent tokens that are penalised; all by default.", range=(1, 1_000_000), socket=True
+        None, "Recent tokens that are penalised; all by default.", least=1, socket=1_000_000
     )
-    seed: int = option(0, "For sampling and for the voice.", range=(0, 2**64 - 1), socket=True)
-
-    def __post_init__(self) -> None:
-        require(0 <= self.temperature < math.inf, f"temperature must be 0 or more, not {self.temperature}")
-        require(index(self.top_k) >= 0, f"top_k must be 0 or more, not {self.top_k}")
-        require(0 < self.top_p <= 1, f"top_p must be above 0 and at most 1, not {self.top_p}")
-        penalty, window = self.repetition_penalty, self.repetition_window
-        require(0 < penalty < math.inf, f"repetition_penalty must be above 0, not {penalty}")
-        require(window is None or index(window) > 0, f"repetition_window must be above 0, not {window}")
-        require(index(self.seed) >= 0, f"seed must be 0 or more, not {self.seed}")
+    seed: int = option(0, "For sampling and for the voice.", least=0, socket=2**64 - 1)
 
 
 class Sampler:

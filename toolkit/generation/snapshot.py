@@ -13,7 +13,8 @@ from safetensors.numpy import save
 
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Message
 from toolkit.io.output import atomic_write
 from toolkit.streams.audio import check_rate, resample
 

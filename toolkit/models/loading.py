@@ -13,8 +13,7 @@ from toolkit.engine import Engine, Synthesiser, Voice
 from toolkit.errors import InputError, ToolkitError, require
 from toolkit.generation.chat import Settings
 from toolkit.models.asr import loading as recognisers
-from toolkit.models.families import FAMILIES as FAMILIES
-from toolkit.models.families import check_options
+from toolkit.models.families import FAMILIES, check_options
 from toolkit.models.hub import fetch
 from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions

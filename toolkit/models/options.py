@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from toolkit.engine import EndOfTurn, Recogniser, Replier, Synthesiser, Voice
 from toolkit.errors import require
 from toolkit.languages import normalise
-from toolkit.options import filled, option
+from toolkit.options import Options, filled, option
 from toolkit.redaction import remember
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class NoOptions:
 
 
 @dataclass(frozen=True)
-class EngineOptions:
+class EngineOptions(Options):
     """A part is an object, a name or `module:factory`. None takes the preset's or the family's own."""
 
     engine: str = option(
@@ -75,11 +75,9 @@ class EngineOptions:
     def __post_init__(self) -> None:
         object.__setattr__(self, "part_options", _pairs(self.part_options))
         self.remember_secrets()
+        super().__post_init__()
         object.__setattr__(self, "tools", tuple(self.tools))
         object.__setattr__(self, "language", normalise(self.language))
-        require(
-            self.backend in ("auto", "int8", "torch"), f"backend is auto, int8 or torch, not {self.backend!r}"
-        )
         require(
             self.backend != "int8" or (self.device in ("auto", "cpu") and self.dtype == "auto"),
             "the int8 backend runs on the CPU and takes no dtype; use the torch backend",

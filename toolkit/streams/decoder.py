@@ -5,14 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 
 from toolkit.errors import ModelError, require
 from toolkit.events import FrameArray, Samples
-from toolkit.options import option
+from toolkit.options import Options, option
 from toolkit.streams.audio import to_array
 
 FIRST_CHUNK_SECONDS = 0.16
@@ -73,41 +72,28 @@ Codec: TypeAlias = WindowCodec | StatefulCodec
 
 
 @dataclass(frozen=True)
-class Chunking:
+class Chunking(Options):
     """How frames are grouped for decoding. `None` means a default derived from the codec."""
 
     chunk_frames: int | None = option(
-        None, "Frames in a full chunk; about 1 s by default.", range=(1, 512), socket=True
+        None, "Frames in a full chunk; about 1 s by default.", least=1, socket=512
     )
     first_chunk_frames: int | None = option(
-        None, "Frames in the first audio chunk; about 160 ms by default.", range=(1, 512), socket=True
+        None, "Frames in the first audio chunk; about 160 ms by default.", least=1, socket=512
     )
     overlap_frames: int = option(
-        0, "Frames to crossfade; a chunk that is too short overlaps less.", range=(0, 64), socket=True
+        0, "Frames to crossfade; a chunk that is too short overlaps less.", least=0, socket=64
     )
     context_frames: int | None = option(
         None,
         "Frames decoded on each side of a chunk, or before it for a causal codec; the codec's own by "
         "default. With this or a crossfade, a codec that keeps state is run in windows instead.",
-        range=(0, 64),
-        socket=True,
+        least=0,
+        socket=64,
     )
     fade: Fade = option(
         "linear", "equal_power suits unrelated decodes, and lifts equal ones by 3 dB.", socket=True
     )
-
-    def __post_init__(self) -> None:
-        for name, value, least in (
-            ("chunk_frames", self.chunk_frames, 1),
-            ("first_chunk_frames", self.first_chunk_frames, 1),
-            ("overlap_frames", self.overlap_frames, 0),
-            ("context_frames", self.context_frames, 0),
-        ):
-            default = value is None and name != "overlap_frames"
-            valid = default or (isinstance(value, Integral) and int(value) >= least)
-            require(valid, f"{name} must be a whole number of at least {least}, not {value!r}.")
-        fades = ("linear", "equal_power")
-        require(self.fade in fades, f"fade must be 'linear' or 'equal_power', not {self.fade!r}.")
 
     def sizes(self, codec: Codec) -> tuple[int, int]:
         """Frames in the first chunk and in a full-grown one."""

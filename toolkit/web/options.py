@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from toolkit.errors import require
-from toolkit.options import option
+from toolkit.options import Options, option
 
 MIB = 2**20
 
@@ -34,22 +35,24 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class ServerOptions:
+class ServerOptions(Options):
     PANEL = "Server"
 
     host: str = option("127.0.0.1", "The address to listen on.")
-    port: int = option(7860, "The port; 0 takes a free one.")
+    port: int = option(7860, "The port; 0 takes a free one.", least=0, most=65_535)
     token: str | None = option(
         None, "An access token for the page and the sockets; by default, TOOLKIT_TOKEN.", secret=True
     )
     origins: tuple[str, ...] = option(
         (), "Another site whose pages may connect. Repeat it for more.", flag="allow_origin"
     )
-    max_conversations: int = option(8, "Further callers are told that the server is busy.")
+    max_conversations: int = option(8, "Further callers are told that the server is busy.", least=1)
     max_seconds: float = option(
-        7_200, "The longest connection.", flag="max_connection_seconds", old_flag="max_seconds"
+        7_200, "The longest connection.", flag="max_connection_seconds", above=0, most=math.inf
     )
-    idle_seconds: float = option(600, "End a connection after this long without a word.")
+    idle_seconds: float = option(
+        600, "End a connection after this long without a word.", above=0, most=math.inf
+    )
     log_dir: Path | None = option(None, "A folder for each conversation's trace and tokens.")
     voices: tuple[str, ...] = option(
         ("en_US-john-medium",),
@@ -58,14 +61,14 @@ class ServerOptions:
     )
     limits: Limits = Limits()
     recording_codec: str = option("kyutai/mimi", "The codec that the Speak tab takes recordings through.")
-    lanes: int = option(1, "Model steps that run at once, each on its share of the cores; for many callers.")
+    lanes: int = option(
+        1, "Model steps that run at once, each on its share of the cores; for many callers.", least=1
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.log_dir is not None:
             object.__setattr__(self, "log_dir", Path(self.log_dir))
-        require(0 <= self.port < 2**16, f"the port must be from 0 to 65535, not {self.port}")
-        for name in ("max_conversations", "max_seconds", "idle_seconds", "lanes"):
-            require(getattr(self, name) > 0, f"{name} must be above 0, not {getattr(self, name)}")
         require(
             self.token is None or re.fullmatch(r"[\w.~-]+", self.token, re.ASCII),
             "the token may hold only letters, digits and . _ ~ -",

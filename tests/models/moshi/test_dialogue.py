@@ -99,7 +99,7 @@ def test_generate_hears_silence_until_the_reply_is_over(moshi, sound):
 def test_generate_has_limits(moshi, moshi_options):
     events = list(StreamingSession(moshi, Settings(max_new_tokens=2)).generate())
     assert (text(events), events[-1].reason) == ("These are", "limit")
-    hasty = load(replace(moshi_options, warm=False), MoshiOptions(patience=0.2))
+    hasty = load(replace(moshi_options, warm=False, part_options={"model.patience": 0.2}))
     events = list(StreamingSession(hasty).generate())
     assert (text(events), events[-1].detail) == ("", "Moshi stayed quiet")
 
@@ -138,7 +138,7 @@ def test_a_step_that_was_interrupted_is_run_again(moshi, sound, where, monkeypat
 
 
 def test_a_slow_model_shows_its_lag_and_then_drops_audio(moshi_options, sound):
-    engine = load(replace(moshi_options, warm=False), MoshiOptions(max_lag=1))
+    engine = load(replace(moshi_options, warm=False, part_options={"model.max_lag": 1}))
     session, events = StreamingSession(engine, eager=False), []
     steps = session.prefill()  # which never ends, as three frames come for each that is heard
     for packet in sound(24).reshape(8, -1):
@@ -157,7 +157,7 @@ def test_characters_that_span_tokens_come_out_whole(moshi_options):
 
 
 def test_each_conversation_gets_one_whole_log(moshi_options, sound, tmp_path):
-    engine = load(replace(moshi_options, token_log=str(tmp_path)), MoshiOptions(instance="v1.2"))
+    engine = load(replace(moshi_options, token_log=str(tmp_path), part_options={"model.instance": "v1.2"}))
     for frames in (1, 8):  # the first gives no audio
         with StreamingSession(engine) as session:
             events = session.feed_audio(sound(frames), RATE)
@@ -223,6 +223,6 @@ def test_what_cannot_be_loaded_is_named(moshi_options, tmp_path):
     with pytest.raises(ModelError, match=r"no \.safetensors"):
         load(replace(moshi_options, model=str(tmp_path)))
     with pytest.raises(InputError, match="64 values"):
-        load(moshi_options, MoshiOptions(condition=(1.0,)))
+        load(replace(moshi_options, part_options={"model.condition": (1.0,)}))
     with pytest.raises(InputError, match="cannot keep token logs"):
         load(replace(moshi_options, token_log=str(tmp_path / "config.json"), warm=False))

@@ -18,7 +18,6 @@ from toolkit.generation.sampling import Sampling
 from toolkit.models.moshi import tiny
 from toolkit.models.moshi.engine import load
 from toolkit.models.moshi.monologue import PADDING
-from toolkit.models.moshi.options import MoshiOptions
 
 os.environ.setdefault("NO_TORCH_COMPILE", "1")
 kyutai = pytest.importorskip("moshi.models")
@@ -144,8 +143,9 @@ def test_a_session_matches_lmgen_and_streaming_mimi(shared, sound, conditioned):
     heard, tokens, samples = torch.cat(heard, -1)[0].T, np.array(tokens), torch.cat(samples).numpy()
     assert all(len(set(column)) > 4 for column in [*tokens.T, *heard.numpy().T])  # nothing is stuck
 
-    manner = MoshiOptions(Sampling(), Sampling(), tuple(condition.tolist()) if conditioned else None)
-    engine = load(options, manner)
+    manner = {"model.text": Sampling(), "model.audio": Sampling()}
+    manner["model.condition"] = tuple(condition.tolist()) if conditioned else ()
+    engine = load(replace(options, part_options=manner))
     assert engine.codec.encoder().encode(audio).tolist() == heard.tolist()
     session = StreamingSession(engine)
     events = [event for piece in np.array_split(audio, 37) for event in session.feed_audio(piece, 24_000)]

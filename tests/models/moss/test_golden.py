@@ -9,7 +9,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from toolkit.events import Frames
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Message
 from toolkit.generation.sampling import Sampler, Sampling
 from toolkit.models.moss.model import MossFrameSampler
 from toolkit.models.moss.voice import load

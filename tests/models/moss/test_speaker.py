@@ -6,7 +6,8 @@ import pytest
 from toolkit import StreamingSession, TextStreamBridge
 from toolkit import events as ev
 from toolkit.engine import Engine
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Message
 from toolkit.generation.sampling import Sampling
 from toolkit.models.moss.model import MossFrameSampler
 

@@ -19,7 +19,8 @@ from tests.session.bots import add, engine_of, pull_to, said
 from toolkit import StreamingSession, load_engine
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError, ToolkitError
-from toolkit.generation.chat import Call, Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Call, Message
 from toolkit.models.llm import loading as repliers
 from toolkit.models.options import EngineOptions
 from toolkit.models.remote import chat_replier, event_stream

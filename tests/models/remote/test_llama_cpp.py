@@ -14,7 +14,8 @@ from tests.models.remote.test_chat_endpoint import responder_at
 from toolkit import StreamingSession, TextStreamBridge, load_engine
 from toolkit import events as ev
 from toolkit.errors import ModelError
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Message
 from toolkit.models.hub import fetch
 from toolkit.models.remote.chat_endpoint import KEY, ChatEndpoint
 from toolkit.models.remote.escape import escape

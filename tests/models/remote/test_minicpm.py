@@ -15,7 +15,6 @@ from toolkit.errors import InputError, ModelError
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
 from toolkit.models.remote import minicpm, resumable
-from toolkit.models.remote.dialogue import Waits
 from toolkit.wire.packets import reference_voice
 
 RATE = 16_000
@@ -130,8 +129,10 @@ def test_closing_the_generator_cancels_the_reply(omni, session):
 @pytest.mark.parametrize(("audio", "reason"), [(silence(1), "finished"), (speech(1), "limit")])
 def test_the_wait_for_an_answer_is_limited(omni, voice, audio, reason):
     omni.endless = True
-    waits = Waits(patience=0.2) if reason == "finished" else Waits(reply=1.5)
-    with StreamingSession(minicpm.load(EngineOptions(url=omni.url, reference_voice=voice), waits)) as session:
+    waits = "model.patience=0.2" if reason == "finished" else "model.reply=1.5"
+    with StreamingSession(
+        minicpm.load(EngineOptions(url=omni.url, reference_voice=voice, part_options=waits))
+    ) as session:
         session.feed_audio(audio, RATE)
         assert list(session.generate())[-1].reason == reason
     assert bool(omni.events("input_audio_buffer.commit")) == audio.any()

@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,7 +61,9 @@ class FakeMoshi:
 @contextmanager
 def talking_to(server, settings=None, query=""):
     with socket_server(server) as url:
-        engine = moshi.load(EngineOptions(url=url + query), Waits(quiet=0.3, patience=60))
+        engine = moshi.load(
+            EngineOptions(url=url + query, part_options={"model.quiet": 0.3, "model.patience": 60})
+        )
         with StreamingSession(engine, settings) as session:
             yield session
 
@@ -139,7 +142,7 @@ def test_loading_fails_with_a_remedy():
     with closed_port() as port, pytest.raises(ModelError, match="start that server"):
         load_engine("moshi-remote", url=f"ws://127.0.0.1:{port}")
     with socket_server(FakeMoshi(greeting=())) as url, pytest.raises(ModelError, match="busy"):
-        moshi.load(EngineOptions(url=url), Waits(server=0.2))
+        moshi.load(EngineOptions(url=url, part_options={"model.server": 0.2}))
     with socket_server(lambda c: c.send(b"\5no room")) as url, pytest.raises(ModelError, match="no room"):
         load_engine("moshi-remote", url=url)
 
@@ -161,7 +164,7 @@ def test_our_own_server_answers_through_it(engine):
     question = np.concatenate(list(bridge.stream(["What is the capital of France?"])))
     with Server(engine, ServerOptions(port=0, token="key"), Settings(max_new_tokens=8), page=False) as server:
         options = EngineOptions(url=f"ws://127.0.0.1:{server.port}?token=key")
-        with StreamingSession(moshi.load(options, Waits(patience=90))) as session:
+        with StreamingSession(moshi.load(replace(options, part_options={"model.patience": 90}))) as session:
             events = session.feed_audio(question, bridge.rate) + list(session.generate())
     assert "capital of france" in session.history[0].text.lower()
     assert "Paris" in session.history[1].text

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
-from toolkit.generation.chat import check_text
+from toolkit.generation.message import check_text
 from toolkit.io.audio_files import read_audio
 from toolkit.io.output import one_line
 

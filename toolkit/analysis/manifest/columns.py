@@ -17,7 +17,7 @@ from toolkit.analysis.manifest.calls import read_turns
 from toolkit.analysis.manifest.clip import KINDS, Clip
 from toolkit.analysis.manifest.rows import AUDIO_SUFFIXES, COLUMN_OF, COLUMNS, Rows, is_audio
 from toolkit.errors import InputError, require
-from toolkit.generation.chat import check_text
+from toolkit.generation.message import check_text
 from toolkit.io.typed_text import field_name, number, unique_fields
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # in place of a number or a label

@@ -8,10 +8,11 @@ from typing import Any
 
 from toolkit.engine import Detector
 from toolkit.events import End, Event, Samples, Transcript
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
 from toolkit.generation.context import Cache, Context
 from toolkit.generation.decode import decode_reply
 from toolkit.generation.eviction import make_room, require_fit
+from toolkit.generation.message import Message
 from toolkit.generation.sampling import Logits
 from toolkit.models.audio_chat.gate import SpeechGate
 from toolkit.models.audio_chat.recording import EncodedAudio, Slot, SpeechEncoder

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolkit.generation.chat import Chat, Message
+from toolkit.generation.chat import Chat
+from toolkit.generation.message import Message
 from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.models.audio_chat.recording import Slot, Sound
 

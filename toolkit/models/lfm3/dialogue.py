@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from toolkit.events import End, Event, FrameArray, Frames, Text, Token
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Message
 from toolkit.generation.sampling import Logits, Sampler
 from toolkit.models.audio_chat.dialogue import AudioDialogue, AudioModel
 from toolkit.models.audio_chat.recording import Slot

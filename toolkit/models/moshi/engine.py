@@ -13,7 +13,7 @@ from toolkit.errors import ModelError, require
 from toolkit.models import devices, hub
 from toolkit.models.codecs.mimi import Mimi
 from toolkit.models.moshi.dialogue import Moshi
-from toolkit.models.moshi.options import MoshiOptions, PartOptions
+from toolkit.models.moshi.options import MoshiOptions
 from toolkit.models.options import EngineOptions
 from toolkit.session import StreamingSession
 
@@ -21,11 +21,10 @@ MODEL = "kmhf/hf-moshiko"
 WARM_FRAMES = 3
 
 
-def load(options: EngineOptions, manner: MoshiOptions | None = None) -> Engine:
+def load(options: EngineOptions) -> Engine:
     """The checkpoint `options.model`, with its own Mimi or the one in `options.codec`."""
     require(not options.reference_voice, "Moshi cannot clone a voice; its voice is part of the checkpoint")
-    name, given = options.model or MODEL, options.part("model", PartOptions)
-    manner = replace(manner or MoshiOptions(), **{n: getattr(given, n) for n in options.part_values("model")})
+    name, manner = options.model or MODEL, options.part("model", MoshiOptions)
     folder = _fetch(name, "moshi", MODEL)
     info = {"model": name, "model_revision": hub.revision(folder)}
     model = devices.load_pretrained(MoshiForConditionalGeneration, folder, options.device, options.dtype)
@@ -37,7 +36,7 @@ def load(options: EngineOptions, manner: MoshiOptions | None = None) -> Engine:
     mimi = Mimi(model.audio_encoder.float()).using(config.num_codebooks)  # its makers use float32
     if mimi.size != config.audio_vocab_size:
         raise ModelError(f"the codec has {mimi.size} codes, but {name} needs {config.audio_vocab_size}")
-    fits = manner.condition is None or len(manner.condition) == config.hidden_size
+    fits = not manner.condition or len(manner.condition) == config.hidden_size
     require(fits, f"the condition must have {config.hidden_size} values, like the model's hidden state")
     with hub.loading(name):
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

@@ -3,41 +3,35 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from toolkit.errors import require
 from toolkit.generation.sampling import Sampler, Sampling
-from toolkit.options import option
+from toolkit.options import Options, option
 
 MAKERS_TEXT = Sampling(temperature=0.7, top_k=25)
 MAKERS_AUDIO = Sampling(temperature=0.8, top_k=250)
 
 
 @dataclass(frozen=True)
-class _PythonOptions:
-    text: Sampling = MAKERS_TEXT
-    audio: Sampling = MAKERS_AUDIO
-    condition: tuple[float, ...] | None = field(default=None, repr=False)  # added to every step's input
+class MoshiOptions(Options):
+    """The part options of the role `model`. Times are seconds of audio."""
 
-
-@dataclass(frozen=True)
-class PartOptions:
-    """What `--part-option model.NAME=VALUE` sets. Times are seconds of audio."""
-
-    quiet: float = option(1.6, "A reply is over after this long without a word.")
-    patience: float = option(6.0, "How long `generate` waits for a first word.")
-    max_lag: float = option(5.0, "If more than this is still unheard when new audio comes, it is dropped.")
+    quiet: float = option(1.6, "A reply is over after this long without a word.", above=0)
+    patience: float = option(6.0, "How long `generate` waits for a first word.", above=0)
+    max_lag: float = option(
+        5.0, "Audio is dropped if more than this is still unheard when more comes.", above=0
+    )
     instance: str = option("moshi", "Begins the names of token logs.")
-
-
-@dataclass(frozen=True)
-class MoshiOptions(PartOptions, _PythonOptions):
-    """Both kinds. By position, those that only Python can set come first."""
+    text: Sampling = option(MAKERS_TEXT, "How text is sampled, from Python.")
+    audio: Sampling = option(MAKERS_AUDIO, "How audio is sampled, from Python.")
+    condition: tuple[float, ...] = option((), "Numbers that are added to every step's input, from Python.")
 
     def __post_init__(self) -> None:
-        for name in ("quiet", "patience", "max_lag"):
-            require(0 < getattr(self, name) < math.inf, f"{name} must be above 0, not {getattr(self, name)}")
-        require(all(map(math.isfinite, self.condition or ())), "the condition must be finite")
+        super().__post_init__()
+        samplers = isinstance(self.text, Sampling) and isinstance(self.audio, Sampling)
+        require(samplers and not isinstance(self.condition, str), "set text, audio and condition from Python")
+        require(all(map(math.isfinite, self.condition)), "the condition must be finite")
         plain = self.instance and not set(self.instance) & set("/\\\0")
         require(plain, f"instance must be usable in a file name, not {self.instance!r}")
 

@@ -56,10 +56,10 @@ class Stepper:
     that is added to each step's input.
     """
 
-    def __init__(self, model: Any, condition: Sequence[float] | None = None) -> None:
+    def __init__(self, model: Any, condition: Sequence[float] = ()) -> None:
         config = model.config
         self._model, self.cache = model, RingCache(config.sliding_window)
-        self._condition = torch.tensor(0 if condition is None else condition).to(model.device, model.dtype)
+        self._condition = torch.tensor(condition or 0).to(model.device, model.dtype)
         self._start = (config.audio_vocab_size,) * config.num_codebooks
         self._last = Moment(config.vocab_size, self._start, self._start)  # as sampled and heard, not aligned
 

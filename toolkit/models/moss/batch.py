@@ -11,7 +11,7 @@ from transformers import DynamicCache
 
 from toolkit.errors import StateError, require
 from toolkit.events import End
-from toolkit.generation.chat import check_text
+from toolkit.generation.message import check_text
 from toolkit.models.moss.model import MossFrameSampler
 from toolkit.models.moss.prompt import Row
 from toolkit.models.moss.synthesis import Synthesis

@@ -12,8 +12,9 @@ from transformers import DynamicCache
 
 from toolkit.errors import StateError
 from toolkit.events import Event, Frames, Notice, Word
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
 from toolkit.generation.context import Context
+from toolkit.generation.message import Message
 from toolkit.models.llm.torch_cache import TorchCache
 from toolkit.models.moss.model import MossFrameSampler
 from toolkit.models.moss.prompt import Frame, Row, defuse

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from toolkit.errors import ModelError, require
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat, Settings
 from toolkit.models.remote.link import Dropped
+from toolkit.options import Options, option
 from toolkit.redaction import public_address
 from toolkit.streams.input_buffer import InputBuffer
 
@@ -24,18 +24,13 @@ WAIT = 0.02  # seconds that one step of `reply` waits for the server
 
 
 @dataclass(frozen=True)
-class Waits:
-    """In seconds."""
+class Waits(Options):
+    """The part options of every remote family, in seconds."""
 
-    quiet: float = 1.6  # of silence that ends a reply, where the server does not mark its end
-    patience: float = 10.0  # for a reply to begin, once the server has the whole turn
-    reply: float = 120.0  # from then until the reply is cut off
-    server: float = 30.0  # for a greeting, for audio to be taken, or for a lost connection to come back
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            require(0 < value < math.inf, f"{field.name} must be above 0, not {value}")
+    quiet: float = option(1.6, "Silence that ends a reply, where the server does not mark its end.", above=0)
+    patience: float = option(10.0, "For a reply to begin, once the server has the whole turn.", above=0)
+    reply: float = option(120.0, "From then until the reply is cut off.", above=0)
+    server: float = option(30.0, "For a greeting, for audio to be taken, or for a lost link.", above=0)
 
 
 class RemoteDialogue(ABC):

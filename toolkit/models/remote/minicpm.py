@@ -18,7 +18,7 @@ from toolkit.errors import InputError, ModelError, require
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
 from toolkit.io.audio_files import load_audio
-from toolkit.models.options import EngineOptions, NoOptions
+from toolkit.models.options import EngineOptions
 from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.escape import escape
@@ -39,16 +39,16 @@ SPEECH_RMS = 0.003  # the server's own threshold
 HARMLESS = ("response_not_active", "playback_ack_too_late", "input_audio_buffer_empty")  # lost races
 
 
-def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
+def load(options: EngineOptions) -> Engine:
     require(options.url, "minicpm needs --url, the address of a vLLM-Omni server: ws://HOST:PORT")
-    options.part("model", NoOptions)
+    waits = options.part("model", Waits)
     model = options.model or MODEL
     query = {"duplex": 1, "model": model, "autostart": 0}
     url = address(options.url or "", ("ws", "wss"), "/v1/realtime", query)
     voice = _inline_voice(options.reference_voice) if options.reference_voice else None
 
     def dialogue() -> MiniCpmDialogue:
-        return MiniCpmDialogue(url, waits or Waits(), model, voice)
+        return MiniCpmDialogue(url, waits, model, voice)
 
     dialogue().check()
     info = {"model": model, "url": public_address(options.url or "")}

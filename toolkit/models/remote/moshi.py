@@ -14,7 +14,7 @@ from toolkit.engine import Engine
 from toolkit.errors import InputError, ModelError, require
 from toolkit.events import AUDIBLE, Samples
 from toolkit.generation.chat import Settings
-from toolkit.models.options import EngineOptions, NoOptions
+from toolkit.models.options import EngineOptions
 from toolkit.models.remote.address import address
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.link import Dropped, Link
@@ -29,15 +29,15 @@ TAIL = 2 * PACKET  # samples of a reply that the codec may still give after its 
 SCHEMES, PATH = ("ws", "wss"), "/api/chat"
 
 
-def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
+def load(options: EngineOptions) -> Engine:
     require(options.url, "moshi-remote needs --url, the address of a Moshi server: ws://HOST:PORT")
     require(not options.reference_voice, "Moshi's protocol cannot carry a reference voice")
     require(find_spec("sphn"), "Moshi's Opus audio needs the sphn package: pip install sphn")
-    options.part("model", NoOptions)
+    waits = options.part("model", Waits)
     url = address(options.url or "", SCHEMES, PATH)
 
     def dialogue() -> MoshiClient:
-        return MoshiClient(url, waits or Waits())
+        return MoshiClient(url, waits)
 
     dialogue().check()
     return Engine(dialogue, RATE, duplex=True, remote=True, info={"url": public_address(options.url or "")})

@@ -23,22 +23,25 @@ PLURAL = ("gpt-transcribe", "gpt-live-transcribe")  # the models that take `lang
 
 
 @dataclass(frozen=True)
-class RealtimeOptions:
+class RealtimeOptions(Waits):
     turn_detection: Literal["server", "server_vad", "semantic_vad", "ours"] = option(
         "server", "Who ends a turn: the server as it is set up, one of its two detectors, or this toolkit."
     )
-    silence: float | None = option(None, "Seconds of silence that end a turn, for server_vad.", range=(0, 10))
+    silence: float | None = option(
+        None, "Seconds of silence that end a turn, for server_vad.", least=0, most=10
+    )
     transcription: str = option("gpt-transcribe", "The server's model for the user's words, or none.")
-    patience: float = option(25.0, "Seconds that a recording waits for its reply to begin.", range=(0.1, 120))
+    patience: float = option(25.0, "Seconds that a recording waits for its reply to begin.", above=0)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(
             self.silence is None or self.turn_detection == "server_vad",
             "model.silence needs model.turn_detection=server_vad",
         )
 
 
-def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
+def load(options: EngineOptions) -> Engine:
     require(options.url, "realtime needs --url, the address of a Realtime server: ws://HOST:PORT/v1/realtime")
     require(isinstance(options.voice, str | None), "a Realtime server speaks in its own voices: name one")
     own, model = options.part("model", RealtimeOptions), {"model": options.model} if options.model else {}
@@ -49,7 +52,7 @@ def load(options: EngineOptions, waits: Waits | None = None) -> Engine:
     require(ours or not options.end_of_turn, "--end-of-turn needs --part-option model.turn_detection=ours")
 
     def dialogue() -> RealtimeClient:
-        return (OurTurns if ours else ServerTurns)(remote, waits or Waits(patience=own.patience))
+        return (OurTurns if ours else ServerTurns)(remote, own)
 
     dialogue().check()
     info = {**model, **voice, "url": public_address(options.url or ""), "turn_detection": own.turn_detection}

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from toolkit import events as ev
 from toolkit.errors import ModelError
 from toolkit.events import Event, Samples
-from toolkit.generation.chat import Chat, Message, Settings
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.message import Message
 from toolkit.models.remote.dialogue import Waits
 from toolkit.models.remote.realtime_client import RealtimeClient, Remote, RemoteResponse
 from toolkit.streams.player import Player

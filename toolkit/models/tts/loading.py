@@ -20,7 +20,7 @@ from toolkit.models.hub import fetch, loading, read_json
 from toolkit.models.options import EngineOptions, NoOptions
 from toolkit.models.parts import describe, find, resolve
 from toolkit.models.tts.pace import Pace
-from toolkit.options import declared, filled, option
+from toolkit.options import Options, declared, filled, option
 from toolkit.parts.speaking import PlainVoice
 from toolkit.streams.decoder import Codec
 from toolkit.text.spoken.form import SpokenForm
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class ReadingOptions:
+class ReadingOptions(Options):
     """The part options that every voice has."""
 
     spoken_form: bool = option(True, "Read numbers, dates, units and signs as words.")

@@ -97,7 +97,7 @@ class Channel:
             self.signal(self.ended)
 
     def step_aside(self) -> None:
-        """Give up any place in the scheduler, so that nobody waits through slow work that is no model step."""
+        """Give up any place in the scheduler, so that nobody waits through work that is no model step."""
         self.service.scheduler.leave(self.wake)
 
     def signal(self, event: asyncio.Event) -> None:

@@ -13,7 +13,7 @@ from toolkit.events import Event
 from toolkit.generation.chat import Chat
 from toolkit.generation.message import Message as ChatMessage
 from toolkit.generation.snapshot import Snapshot
-from toolkit.options import TRUTH, check_name
+from toolkit.options import check_name
 from toolkit.session import StreamingSession
 from toolkit.web.protocols.channel import Channel, Code, Message
 from toolkit.web.protocols.conversing import ConversationHandler
@@ -44,7 +44,7 @@ class ChatHandler(ConversationHandler):
         self._choices, self._parts = service.choices.from_query(query), service.parts_in(query)
         engine = service.engine_with(self._choices.voice, self._parts)
         super().__init__(channel, self._choices.settings, self._choices.turn_taking, engine)
-        self._resuming = bool(TRUTH.get(query.get("resume", "")))  # nothing runs until that event
+        self._resuming = _is_on(query.get("resume", ""))  # nothing runs until that event
         self._replying = False
         self._reply_rate = self._sound.rate  # of the audio as the engine makes it
         self._final: ev.Transcript | None = None
@@ -160,7 +160,7 @@ class ChatHandler(ConversationHandler):
         return []
 
     def _watch(self, earlier: Recording | None = None) -> None:
-        if TRUTH.get(self.channel.query.get("monitor", "")):
+        if _is_on(self.channel.query.get("monitor", "")):
             self._monitor = Monitor(self.conversation, self._tell)
             self._recording = self.channel.service.recordings.start(settled(self.session))
             self._recording.parts = self._parts
@@ -254,3 +254,7 @@ def words_beyond(first: str, whole: str) -> str:
     *matches, _ = SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks()
     shift = matches[-1].b - matches[-1].a if matches else 0
     return " ".join(words[len(before) + shift :])
+
+
+def _is_on(text: str) -> bool:
+    return text in ("true", "yes", "on", "1")

@@ -19,6 +19,7 @@ from toolkit.streams.audio import from_pcm16, resample
 from toolkit.streams.decoder import Chunking
 from toolkit.web.protocols.channel import Channel, Hangup, Message
 from toolkit.web.protocols.speak import ChunkHandler
+from toolkit.web.service.choices import checked
 from toolkit.wire import moshi as wire
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ class CodecHandler(ChunkHandler):
     def __init__(self, channel: Channel) -> None:
         super().__init__(channel)
         query = channel.query
-        self._chunking = filled(Chunking, {name: query[name] for name in declared(Chunking) if name in query})
+        self._chunking = filled(
+            Chunking, {name: checked(name, query[name]) for name in declared(Chunking) if name in query}
+        )
         with _loading:
             codec = _load(channel.service.options.recording_codec)
         wanted = query.get("codebooks", str(codec.codebooks))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from toolkit import events as ev
 from toolkit.bridge import TextStreamBridge
 from toolkit.errors import require
-from toolkit.generation.chat import MAX_TEXT
+from toolkit.generation.message import MAX_TEXT
 from toolkit.streams.player import Player
 from toolkit.web.protocols.channel import Channel, Code, Handler, Message
 from toolkit.web.protocols.sound import PcmSound, read_rate

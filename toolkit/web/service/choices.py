@@ -27,7 +27,7 @@ class Choices:
 
     def updated(self, values: Mapping[str, Any]) -> Choices:
         """A copy with all of the changes, or an `InputError`."""
-        changes = {name: _checked(name, value) for name, value in values.items()}
+        changes = {name: checked(name, value) for name, value in values.items()}
         voice = changes.pop("voice", self.voice)
         turns = {name: changes.pop(name) for name in asdict(self.turn_taking) if name in changes}
         return Choices(self.settings.updated(changes), replace(self.turn_taking, **turns), voice)
@@ -41,7 +41,7 @@ class Choices:
         if values.get("seed") == "-1":
             del values["seed"]
         values |= {name: query[name] for name in OFFERED if name in query}
-        return self.updated({name: OFFERED[name].parse(text) for name, text in values.items()})
+        return self.updated(values)
 
     def as_dict(self) -> dict[str, Any]:
         values = {**self.settings.flat(), **asdict(self.turn_taking), "voice": self.voice}
@@ -51,7 +51,11 @@ class Choices:
 OFFERED = {name: own for name, own in declared(Choices).items() if own.socket}
 
 
-def _checked(name: str, value: Any) -> Any:
+def checked(name: str, value: Any) -> Any:
     require(name in OFFERED, f"there is no setting {name!r:.40}")
-    emptied = value is None and OFFERED[name].default is None and name != "voice"
-    return None if emptied else OFFERED[name].check(value)
+    own = OFFERED[name]
+    require(name != "voice" or value is not None, "voice must be a string, not None")
+    value = own.convert(value)
+    if own.range and value is not None:
+        require(value <= own.range[1], f"{name} must be at most {own.range[1]} here, not {value}")
+    return value

@@ -16,7 +16,7 @@ from toolkit.models.asr.whisper.encoding import RATE, AudioEncoder
 from toolkit.models.asr.whisper.passes import Passes
 from toolkit.models.asr.whisper.vocabulary import Vocabulary
 from toolkit.models.hub import read_json
-from toolkit.options import option
+from toolkit.options import Options, option
 from toolkit.parts.hearing import Hypothesis, follow_language, join, outcome
 from toolkit.parts.segments import quietest
 
@@ -27,7 +27,7 @@ SHORTEST_SPLIT = 3.0  # seconds; less has no room for speech that only looks lik
 
 
 @dataclass(frozen=True)
-class WhisperOptions:
+class WhisperOptions(Options):
     draft: bool = option(True, "Check the last partial transcript in one pass, instead of decoding it again.")
     full_window: bool = option(False, "Run the encoder over all 30 s, as published.")
 

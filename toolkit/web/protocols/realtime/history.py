@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from toolkit.errors import InputError, require
 from toolkit.events import Event, Transcript
-from toolkit.generation.chat import Call, Message, check_text
+from toolkit.generation.message import Call, Message, check_text
 from toolkit.session import StreamingSession
 from toolkit.web.protocols.realtime.items import Item, Items, Refusal, call_item
 from toolkit.wire import realtime as wire

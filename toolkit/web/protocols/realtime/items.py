@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from toolkit.errors import InputError
-from toolkit.generation.chat import Call, Message
+from toolkit.generation.message import Call, Message
 from toolkit.wire import realtime as wire
 from toolkit.wire.realtime import Json
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from toolkit import events as ev
 from toolkit.events import AUDIBLE, Event
-from toolkit.generation.chat import Call
+from toolkit.generation.message import Call
 from toolkit.web.protocols.realtime.config import Config
 from toolkit.web.protocols.realtime.items import Item, Items
 from toolkit.web.protocols.realtime.response import Response

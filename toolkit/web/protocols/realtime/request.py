@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from toolkit.errors import require
 from toolkit.events import Event
-from toolkit.generation.chat import check_text
+from toolkit.generation.message import check_text
 from toolkit.generation.tools import Tool
 from toolkit.session import StreamingSession
 from toolkit.web.protocols.realtime.config import Config, refuse, token_limit, wants_audio

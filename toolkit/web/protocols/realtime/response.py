@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from toolkit.events import Audio, End, Samples
-from toolkit.generation.chat import Call
+from toolkit.generation.message import Call
 from toolkit.streams.audio import Resampler
 from toolkit.web.protocols.realtime.config import Format
 from toolkit.web.protocols.realtime.items import Item, Items, call_item

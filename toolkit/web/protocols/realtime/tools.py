@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, replace
 
 from toolkit.errors import require
-from toolkit.generation.chat import check_text
+from toolkit.generation.message import check_text
 from toolkit.generation.tools import Tool
 from toolkit.wire.realtime import Json, field, optional
 
