@@ -75,32 +75,21 @@ class Dialogue(Protocol):
 
         Yield a final `Transcript`, then `Token`, `Text` and any `Frames` or `Audio`, then `End`.
         A turn without speech has an empty transcript, with no audio, and no answer unless
-        `chat.unprompted`. A dialogue whose `takes_tools` is true may yield a `ToolCall` for `chat.tools`.
+        `chat.unprompted`.
         """
 
     def close(self) -> None:
         """Free whatever the conversation held."""
 
 
-@runtime_checkable
-class Anticipates(Protocol):
-    """A dialogue that can use idle time to answer sooner. That changes nothing that it says."""
+class CapableDialogue(Dialogue, Protocol):
+    """What a dialogue may add. Each method is called only if the engine's `Capabilities` say so."""
 
     def anticipate(self) -> Event | None:
-        """Once `prefill` has ended, do one small step of such work. None if there is no more."""
-
-
-@runtime_checkable
-class Measures(Protocol):
-    """A dialogue that can tell what a chat would take of its context."""
+        """Once `prefill` has ended, one small step towards answering sooner. None if there is no more."""
 
     def require_fit(self, chat: Chat, what: str) -> None:
         """Raise an `InputError` about `what` if `chat` leaves no room for a reply. This runs no model."""
-
-
-@runtime_checkable
-class FollowsPlayback(Protocol):
-    """A dialogue that keeps its own history, on a server, and so must be told what was heard."""
 
     def played(self, samples: int, stopped: bool) -> None:
         """`samples` of the latest reply have been played. If `stopped`, the rest never will be."""
@@ -172,6 +161,19 @@ class Detector(Protocol):
         """The probability of speech in each `hop` samples that are now complete."""
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """What an engine's dialogues do beyond the plain `Dialogue`."""
+
+    duplex: bool = False  # it answers while it listens, and takes turns by itself
+    remote: bool = False  # it runs on a server, which keeps the history and is told what was `played`
+    endpoint: bool = False  # only its chat model is elsewhere, where each reply may cost money
+    speaks: bool = False  # it yields `Audio` itself, and needs no voice or codec
+    tools: bool = False  # it may yield a `ToolCall` for `chat.tools`
+    drafts: bool = False  # it can `anticipate` in idle time, which changes nothing that it says
+    measures: bool = False  # it can `require_fit`
+
+
 @dataclass(frozen=True, eq=False)
 class Engine:
     """Loaded models, ready for any number of sessions."""
@@ -181,13 +183,14 @@ class Engine:
     voice: Voice | None = None  # speaks the dialogue's text
     codec: Codec | None = None  # decodes the dialogue's own frames
     detector: Callable[[], Detector] | None = None  # needed for hands-free turn-taking
-    duplex: bool = False  # it answers while it listens, and takes turns by itself
-    remote: bool = False  # its steps wait on a network, not on this machine's cores
-    info: Mapping[str, str] = field(default_factory=dict)  # model names and revisions, for traces
-    end_of_turn: EndOfTurn | None = None  # in place of the default judge
     transcriber: Callable[[], Transcriber] | None = None  # reads what is said over a reply
+    end_of_turn: EndOfTurn | None = None  # in place of the default judge
+    capabilities: Capabilities = Capabilities()
     tools: tuple[Tool, ...] = ()  # that a session's replies may call, unless it is given others
-    waits: bool = False  # some steps of a reply wait on a chat endpoint or a tool
-    endpoint: bool = False  # each reply is a request to a chat model elsewhere, which may cost money
-    speaks: bool = False  # its dialogue yields `Audio` itself, and needs no voice or codec
+    info: Mapping[str, str] = field(default_factory=dict)  # model names and revisions, for traces
     options: object | None = field(default=None, repr=False)  # the `EngineOptions` that it was loaded with
+
+    @property
+    def waits(self) -> bool:
+        """Whether some of its steps wait on a network or a tool."""
+        return self.capabilities.remote or self.capabilities.endpoint or bool(self.tools)

@@ -11,6 +11,7 @@ from toolkit.analysis import replay as module
 from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.replay import Playback, SkippingClock, replay, replay_clock
 from toolkit.analysis.trace import Trace
+from toolkit.engine import Capabilities
 from toolkit.errors import InputError
 
 SLACK = 0.085  # a detector's frame at each end of the pause, and a microphone's
@@ -90,7 +91,7 @@ def test_real_time_sleeps_through_the_waits(monkeypatch, remote):
     slept = [0.0]
     monkeypatch.setattr(module, "perf_counter", lambda: slept[0])
     monkeypatch.setattr(module, "sleep", lambda seconds: slept.__setitem__(0, slept[0] + seconds))
-    engine = replace(fake_engine(), remote=remote)
+    engine = replace(fake_engine(), capabilities=Capabilities(remote=remote))
     assert isinstance(replay_clock(engine), SkippingClock) != remote
     assert 0.2 <= replay(engine, tone(0.5), RATE, 0.5, real_time=not remote).latency <= 0.2 + SLACK
     assert slept[0] > 0.5 + 0.5 + 1.5
@@ -98,7 +99,9 @@ def test_real_time_sleeps_through_the_waits(monkeypatch, remote):
 
 @pytest.mark.parametrize(("delay", "latency"), [(15, pytest.approx(0.3, abs=0.03)), (-1, None)])
 def test_a_duplex_engine(delay, latency):
-    playback = replay(Engine(lambda: Duplex(delay), duplex=True), tone(0.5), RATE, 0.5)
+    playback = replay(
+        Engine(lambda: Duplex(delay), capabilities=Capabilities(duplex=True)), tone(0.5), RATE, 0.5
+    )
     assert playback.latency == latency and playback.ended == bool(playback.reply) == (delay > 0)
 
 

@@ -18,6 +18,7 @@ from toolkit.analysis.results import FIGURES
 from toolkit.analysis.results_file import load_results
 from toolkit.analysis.sweep import BenchOptions, sweep
 from toolkit.analysis.trace import Trace
+from toolkit.engine import Capabilities
 from toolkit.errors import InputError
 
 
@@ -209,6 +210,10 @@ def test_a_play_whose_prefill_raised_has_failed(clips):
 
 
 def test_what_an_engine_does_not_show_is_empty(clips):
-    (row,) = bench(clips, Engine(lambda: Duplex(15), duplex=True), options=BenchOptions(limit=1)).rows
+    (row,) = bench(
+        clips,
+        Engine(lambda: Duplex(15), capabilities=Capabilities(duplex=True)),
+        options=BenchOptions(limit=1),
+    ).rows
     measured = {name for name in FIGURES if row.get(name) is not None}
     assert measured == {"latency_ms", "premature", "missed", "underrun_ms", "reply_seconds"}

@@ -181,7 +181,6 @@ def test_a_tool_is_not_reached_while_the_user_may_still_go_on(opening, monkeypat
         yield End("finished")
 
     monkeypatch.setattr(ScriptedResponder, "reply", reply)
-    monkeypatch.setattr(ScriptedResponder, "takes_tools", True, raising=False)
     call = Call(replace(fake_engine(), tools=as_tools([look])))
     call.send(tone(0.8), silence(0.7), tone(0.5), silence(4))
     assert ran == ["8 5"] and len(call.events("tool_call")) == 1

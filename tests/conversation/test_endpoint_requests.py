@@ -9,6 +9,7 @@ from tests.conversation.test_second_hearing import Ears
 from tests.fakes import LoudnessDetector, WordVoice, silence, tone
 from tests.session.bots import Bot
 from toolkit import Engine
+from toolkit.engine import Capabilities
 from toolkit.parts.cascade import Cascade
 from toolkit.parts.hearing import StreamingRecogniser
 from toolkit.parts.replying import ReplierModel
@@ -19,7 +20,9 @@ def calling(ears, **options):
     bot.waits = True
     model, hearing = ReplierModel(bot, {"llm": "bot"}), StreamingRecogniser(ears, LoudnessDetector)
     engine = Engine(lambda: Cascade(hearing.turns(), model.adapter()), voice=WordVoice())
-    return bot, Call(replace(engine, detector=LoudnessDetector, endpoint=True), **options)
+    return bot, Call(
+        replace(engine, detector=LoudnessDetector, capabilities=Capabilities(endpoint=True)), **options
+    )
 
 
 def test_a_doubtful_pause_sends_nothing_until_its_patience_is_over():

@@ -19,6 +19,7 @@ from tests.fakes import (
 from toolkit.analysis.endpointing import hear_silences
 from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.trace import Trace
+from toolkit.engine import Capabilities
 from toolkit.events import Step
 from toolkit.parts.cascade import Cascade
 from toolkit.parts.hearing import Hypothesis, StreamingRecogniser
@@ -85,7 +86,9 @@ def test_speech_after_a_second_hearing_goes_on_with_every_sample_once():
     ids=["sure", "no probabilities", "remote", "no time"],
 )
 def test_one_hearing_has_to_do(first, remote, options):
-    call = Call(replace(engine_with(Ears(first)), remote=remote), **options).send(tone(1), silence(3))
+    call = Call(replace(engine_with(Ears(first)), capabilities=Capabilities(remote=remote)), **options).send(
+        tone(1), silence(3)
+    )
     assert call.finals == ["a black cap"]
 
 

@@ -27,7 +27,10 @@ class Bot:
 def engine_of(replier, **options):
     model = repliers.load(replier, EngineOptions(**options))
     return Engine(
-        lambda: Cascade(BurstTranscriber, model.adapter()), voice=WordVoice(), detector=LoudnessDetector
+        lambda: Cascade(BurstTranscriber, model.adapter()),
+        voice=WordVoice(),
+        detector=LoudnessDetector,
+        capabilities=model.capabilities,
     )
 
 

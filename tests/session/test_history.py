@@ -6,6 +6,7 @@ import pytest
 from tests.fakes import RATE, BurstTranscriber, WordVoice, fake_engine, of_kind, tone
 from tests.session.bots import Bot, engine_of, pull_to, said
 from toolkit import Settings, StreamingSession
+from toolkit.engine import Capabilities
 from toolkit.errors import InputError, StateError
 from toolkit.events import Transcript
 from toolkit.generation.message import Message
@@ -147,7 +148,7 @@ def test_the_model_is_told_to_reply_in_the_users_language(monkeypatch, language,
 
 
 def test_a_duplex_model_refuses_what_it_could_not_follow():
-    engine = replace(fake_engine(), duplex=True)
+    engine = replace(fake_engine(), capabilities=Capabilities(duplex=True))
     with pytest.raises(InputError, match="duplex"):
         StreamingSession(engine, Settings(greeting="Hi"))
     with pytest.raises(InputError, match="duplex"):

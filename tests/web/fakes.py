@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.fakes import RATE, TIMEOUT, BurstTranscriber, LevelCodec, ScriptedResponder, fake_engine, silence
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.events import Audio, End, Text
 from toolkit.parts.cascade import Cascade
 from toolkit.streams.audio import from_pcm16, to_pcm16
@@ -97,7 +97,7 @@ class Mirror:
 
 
 def mirror_engine():
-    return Engine(Mirror, codec=LevelCodec(), duplex=True)
+    return Engine(Mirror, codec=LevelCodec(), capabilities=Capabilities(duplex=True))
 
 
 class Caller:

@@ -21,6 +21,7 @@ from websockets.uri import parse_uri
 from tests.fakes import RATE, TIMEOUT, silence, tone, until
 from tests.web.fakes import Caller, mirror_engine, parrot_engine, recital_engine
 from toolkit import StreamingSession
+from toolkit.engine import Capabilities
 from toolkit.errors import InputError
 from toolkit.streams.audio import to_pcm16
 from toolkit.web.options import ServerOptions
@@ -105,7 +106,7 @@ def test_a_caller_is_heard_and_interrupts_during_anothers_model_step(serve, hold
 
 
 def test_remote_engines_step_side_by_side(serve, hold):
-    with Caller(server := serve(replace(parrot_engine(hold), remote=True))) as hog:
+    with Caller(server := serve(replace(parrot_engine(hold), capabilities=Capabilities(remote=True)))) as hog:
         hog.tell("text", text="HOLD")
         assert hold.reached.wait(TIMEOUT) and still_serves(server)
         hold.released.set()

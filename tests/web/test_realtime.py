@@ -21,7 +21,7 @@ from tests.models.remote.loopback import socket_server
 from tests.session.bots import Bot, engine_of
 from toolkit import TextStreamBridge, load_engine
 from toolkit import events as ev
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.generation.chat import Settings
 from toolkit.generation.message import MAX_TEXT
 from toolkit.generation.tools import Tool
@@ -63,7 +63,7 @@ class Loudness:
 class Counter:
     """Hears how many tenths of a second were loud, and says three words of 10 s each."""
 
-    length, takes_tools = 0, True
+    length = 0
 
     def __init__(self, chats):
         self.chats, self.loud = chats, 0
@@ -167,7 +167,10 @@ def chats():
 
 @pytest.fixture(scope="module")
 def server(chats):
-    with serving(Engine(lambda: Counter(chats), detector=Loudness), message_bytes=2**20) as server:
+    with serving(
+        Engine(lambda: Counter(chats), capabilities=Capabilities(tools=True), detector=Loudness),
+        message_bytes=2**20,
+    ) as server:
         yield server
 
 
@@ -304,7 +307,9 @@ def overheard(chats):
             pass
         return client.seen[start:]
 
-    engine = Engine(lambda: Counter(chats), detector=Loudness, transcriber=Ears)
+    engine = Engine(
+        lambda: Counter(chats), capabilities=Capabilities(tools=True), detector=Loudness, transcriber=Ears
+    )
     with serving(engine) as server, calling(server) as client:
         client.asked = True
         client.update({"include": ["toolkit.*"]})
@@ -436,7 +441,9 @@ def test_a_clients_tool_is_called_and_its_output_answered(client, chats):
 def test_the_servers_own_tool_runs_unseen(chats):
     ran = []
     tool = Tool("clock", function=lambda city: ran.append(city) or "noon")
-    engine = Engine(lambda: Counter(chats), detector=Loudness, tools=(tool,))
+    engine = Engine(
+        lambda: Counter(chats), capabilities=Capabilities(tools=True), detector=Loudness, tools=(tool,)
+    )
     with serving(engine) as server, calling(server) as client:
         output = client.ask("call")[-1].response.output
     assert (ran, [item.type for item in output]) == (["Oslo"], ["message"])
@@ -594,7 +601,7 @@ def test_a_reply_has_no_limit_unless_the_client_or_the_server_sets_one():
 
 def test_an_append_may_hold_the_15_mib_that_the_protocol_allows(chats):
     sound = to_pcm16(np.concatenate([np.zeros(15 * 2**19 - RATE, np.float32), loud(1)]))
-    engine = Engine(lambda: Counter(chats), detector=Loudness)
+    engine = Engine(lambda: Counter(chats), capabilities=Capabilities(tools=True), detector=Loudness)
     with serving(engine, audio_speed=1e6) as server, calling(server) as client:
         client.update(MANUAL)
         client.api.input_audio_buffer.append(audio=base64.b64encode(sound).decode())

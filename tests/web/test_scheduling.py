@@ -56,7 +56,7 @@ def test_each_model_runs_in_its_turn_whatever_the_caller_does(serve, inside, rem
         dialogue=lambda: Cascade(ears.turns(), model.adapter()),
         transcriber=ears.transcriber,
         voice=voice,
-        waits=remote,
+        capabilities=model.capabilities,
     )
     with Caller(serve(engine)) as caller:
         caller.speak(tone(0.6), silence(0.1))

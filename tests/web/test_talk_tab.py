@@ -16,6 +16,7 @@ from toolkit import events as ev
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.analysis.story import settings_by_turn
 from toolkit.analysis.trace import Trace
+from toolkit.engine import Capabilities
 from toolkit.generation.tools import Tool
 from toolkit.turn_taking import TurnTaking
 from toolkit.web.options import ServerOptions
@@ -212,8 +213,6 @@ def test_uploads_stop_and_whatever_yields_nothing_says_so(talk, tmp_path):
 
 def test_the_page_shows_why_it_waits_and_each_tool_call(talk, tmp_path):
     class Asking(Parrot):
-        takes_tools = True
-
         def reply(self, chat, words):
             if any(message.role == "tool" for message in chat.history):
                 yield from (ev.Text("Rain."), ev.End("finished"))
@@ -221,7 +220,9 @@ def test_the_page_shows_why_it_waits_and_each_tool_call(talk, tmp_path):
                 call = ev.ToolCall("a", "weather", json.dumps({"city": "Oslo"}))
                 yield from (ev.Text("Wait. "), call, ev.End("finished"))
 
-    engine = replace(scripted_engine(adapter=Asking), tools=(Tool.of(weather),))
+    engine = replace(
+        scripted_engine(adapter=Asking), tools=(Tool.of(weather),), capabilities=Capabilities(tools=True)
+    )
     page = talk(engine, TurnTaking(min_patience=3, max_patience=3))
     upload(page, tmp_path / "short.wav", tone(0.4))
     expect(part(page, "why")).to_contain_text("Waits for 3.0 s of silence")

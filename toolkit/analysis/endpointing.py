@@ -43,7 +43,9 @@ def hear_silences(
     engine: Engine, samples: Samples, rate: int, speech_end: float | None = None
 ) -> list[Silence]:
     """One turn's pauses and then its end, with the judge's verdicts. Empty if it has no speech."""
-    require(not engine.duplex, "a duplex model takes its own turns, so it has no verdicts to replay")
+    require(
+        not engine.capabilities.duplex, "a duplex model takes its own turns, so it has no verdicts to replay"
+    )
     audio, size, now = np.pad(samples, (0, int(MAX_PATIENCE * rate))), round(FRAME * rate), 0.0
     settings = Settings(mode="text", max_new_tokens=1, prefill=False)
     events: list[Event] = []

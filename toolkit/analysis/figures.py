@@ -77,15 +77,21 @@ def take_figures(
         }
         detected = (e.language for e in playback.events if isinstance(e, ev.Transcript) and e.final)
         language = setup.language(clip, *detected)
-        if row["text"] and not clip.turns and (playback.transcript or not (engine.duplex or playback.reply)):
+        if (
+            row["text"]
+            and not clip.turns
+            and (playback.transcript or not (engine.capabilities.duplex or playback.reply))
+        ):
             errors = quality.word_error(row["text"], playback.transcript, language)
             row |= error_figures(errors, "word_error", "words")
-        for name in () if engine.duplex else OF_ALL_TURNS:  # one that takes its own turns does not show them
+        for name in (
+            () if engine.capabilities.duplex else OF_ALL_TURNS
+        ):  # one that takes its own turns does not show them
             values = [getattr(turn, name) for turn in own]
             row[name] = None if None in values else sum(values)
         if answer:
             row |= {name: getattr(answer, name) for name in OF_THE_ANSWER}
-        if answer and not engine.duplex:
+        if answer and not engine.capabilities.duplex:
             row |= {f"{stage}_stage_ms": ms for stage, ms in answer.stages.items()}
         audio = [event for event in playback.reply if isinstance(event, ev.Audio)]
         speech = np.concatenate([np.zeros(0, np.float32), *(event.samples for event in audio)])

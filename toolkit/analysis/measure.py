@@ -205,7 +205,7 @@ def _call(caller: Caller, clip: Clip, samples: Samples, agent: Samples) -> Itera
 def _over_reply(caller: Caller, clip: Clip, samples: Samples, speak: Callable[[str], Sound]) -> Take:
     playback, onset = overlap.talk_over(caller, samples, lambda text: resample(*speak(text), caller.rate))
     raise_faults(playback.events)
-    duplex = caller.conversation.session.engine.duplex
+    duplex = caller.conversation.session.engine.capabilities.duplex
     return Take(
         clip, playback, {"text": clip.text} | overlap.judge_overlap(clip.kind or "", playback, onset, duplex)
     )

@@ -32,7 +32,7 @@ def excerpt(clip: Clip, samples: Samples, rate: int) -> Samples:
 def talk_over(caller: Caller, sound: Samples, speak: Callable[[str], Samples]) -> tuple[Playback, float]:
     """Ask for a long reply, and play an `excerpt` over it. Returns what was heard, and the sound's onset."""
     conversation, rate = caller.conversation, caller.rate
-    duplex = conversation.session.engine.duplex  # it takes no typed messages
+    duplex = conversation.session.engine.capabilities.duplex  # it takes no typed messages
     question = np.pad(speak(QUESTION), (int(LEAD * rate), 0)) if duplex else sound[:0]
     playback = Playback(asked := caller.now + len(question) / rate, start=caller.now)
     if not duplex:

@@ -44,7 +44,7 @@ class SkippingClock:
 
 def replay_clock(engine: Engine, real_time: bool = False) -> Clock:
     """A session's clock for `replay`. Waits are not skipped if a server or a tool works through them."""
-    return perf_counter if real_time or engine.remote or engine.waits else SkippingClock()
+    return perf_counter if real_time or engine.waits else SkippingClock()
 
 
 @dataclass
@@ -190,7 +190,7 @@ class Caller:
             return True
         if now < playback.quiet_from:  # the next turn would interrupt it
             return False
-        if self.conversation.session.engine.duplex:
+        if self.conversation.session.engine.capabilities.duplex:
             return playback.ended
         return waited > SETTLE + self.line.longest_delay and self.conversation.state == "waiting"
 

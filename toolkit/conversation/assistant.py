@@ -45,7 +45,9 @@ class AssistantTurns(ConversationBase):
     def _close_turn(self, pause: Pause | None = None, start: Start | None = None) -> LiveReply:
         steps = start(self.session) if start else self.session.generate(self._turn.typed or None)
         first = ev.Text if self.session.settings.mode == "text" else ev.Audio
-        reply = LiveReply(steps, self.options, first, pause, self._clock(), self.session.engine.endpoint)
+        reply = LiveReply(
+            steps, self.options, first, pause, self._clock(), self.session.engine.capabilities.endpoint
+        )
         reply.transcribed = bool(start) and not self._turn.audio  # then there are no words to lose
         self._phase, self._refused = Holding(reply), 0
         self._restart_prefill()

@@ -45,7 +45,7 @@ class Duplex(ConversationBase):
     def _jobs(self, now: float) -> Iterator[Job]:
         if not self.session.listening:
             yield Job(partial(self._act, StreamingSession.begin_turn), now, now)
-        elif self._has_prefill or self.session.engine.remote:
+        elif self._has_prefill or self.session.engine.capabilities.remote:
             yield Job(self._poll, now if self._has_prefill else self._polled + POLL, now)
 
     def _poll(self) -> None:

@@ -30,7 +30,7 @@ class Conversation:
         self.session, self.options = session, options or TurnTaking()
         self._announced: TurnTaking | None = None
         self._driver: Turns | Duplex
-        if session.engine.duplex:
+        if session.engine.capabilities.duplex:
             self._driver = Duplex(session, self.options)
         elif session.engine.detector:
             self._driver = Turns(session, self.options, Microphone(session.engine.detector()))
@@ -52,7 +52,7 @@ class Conversation:
     def waits(self) -> bool:
         """Whether the next `step` waits on a network or a tool, and so needs none of this machine's cores."""
         job = self._current.next_job(self.session.clock())
-        return self.session.engine.remote or bool(job and job.waits)
+        return self.session.engine.capabilities.remote or bool(job and job.waits)
 
     def hear(self, pcm: Any, rate: int, arrived: float | None = None) -> list[Event]:
         """Take microphone audio, silence included. `arrived` is when it came, if it was queued."""

@@ -197,7 +197,7 @@ class Turns(AssistantTurns):
         quiet = self._phase == Holding(reply) and self._activity.start is None
         return (
             quiet
-            and not (reply.paid or self.session.engine.remote)
+            and not (reply.paid or self.session.engine.capabilities.remote)
             and pause.needs_second_hearing(self.options)
         )
 

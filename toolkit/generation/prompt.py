@@ -54,11 +54,17 @@ class ChatTemplate:
         self._opening = self._apply([_said("user", HOLE)], True).partition(HOLE)[2]  # precedes one
 
     @functools.cached_property
-    def takes_tools(self) -> bool:
-        """Whether the template shows tools to the model, and transformers can read its calls."""
+    def shows_tools(self) -> bool:
         try:
-            shown = PROBE in self._apply([_said("user", "x")], True, [Tool(PROBE).schema()])
-            return shown and self._model_type is not None and self._responses is not None
+            return PROBE in self._apply([_said("user", "x")], True, [Tool(PROBE).schema()])
+        except TemplateError:
+            return False
+
+    @functools.cached_property
+    def takes_tools(self) -> bool:
+        """Whether transformers can also read the model's calls. Finding that out imports torch."""
+        try:
+            return self.shows_tools and self._model_type is not None and self._responses is not None
         except TemplateError:
             return False
 

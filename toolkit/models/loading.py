@@ -41,19 +41,18 @@ def load_engine(engine: str | EngineOptions = "fast", **options: Any) -> Engine:
         loaded = _cascade(chosen)
     else:
         loaded = import_module(f"toolkit.models.{FAMILIES[chosen.engine].module}").load(chosen)
-    if not loaded.duplex:
+    if not loaded.capabilities.duplex:
         judge, info = judges.load(chosen.end_of_turn, chosen)
         loaded = replace(loaded, detector=load_detector(), end_of_turn=judge, info={**loaded.info, **info})
-        if loaded.codec is None and not loaded.speaks:
+        if loaded.codec is None and not loaded.capabilities.speaks and chosen.voice != "none":
             voice = load_voice(chosen, warm=False)
             loaded = replace(loaded, voice=voice, info={**loaded.info, **voice.info})
     else:
         judged = chosen.end_of_turn or chosen.part_values("end_of_turn")
         require(not judged, f"--engine {chosen.engine} takes its own turns, and no --end-of-turn")
-    if chosen.warm and not (loaded.duplex or loaded.speaks):
+    if chosen.warm and not (loaded.capabilities.duplex or loaded.capabilities.speaks):
         _warm(loaded, chosen)
-    info, waits = {"engine": chosen.engine, **loaded.info}, loaded.waits or bool(tools)
-    return replace(loaded, info=info, tools=tools, waits=waits, options=chosen)
+    return replace(loaded, info={"engine": chosen.engine, **loaded.info}, tools=tools, options=chosen)
 
 
 def load_voice(voice: str | Synthesiser | Voice | EngineOptions | None = None, **options: Any) -> Voice:
@@ -85,8 +84,7 @@ def _cascade(options: EngineOptions) -> Engine:
     ears = recognisers.load(asr, options)
     return Engine(
         lambda: Cascade(ears.turns(), model.adapter()),
-        waits=model.waits,
-        endpoint=model.waits,
+        capabilities=model.capabilities,
         info={**ears.info, **model.info},
         transcriber=ears.transcriber,
     )
@@ -107,5 +105,5 @@ def _warm(engine: Engine, options: EngineOptions) -> None:
             bridge = TextStreamBridge(engine.voice)
             for chunk in bridge.stream(["Hello there."]):
                 session.feed_audio(chunk, bridge.rate)
-        if not (engine.remote or options.llm_url or is_own(options.llm)):
+        if not (engine.capabilities.remote or options.llm_url or is_own(options.llm)):
             list(session.generate("Hello."))

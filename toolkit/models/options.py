@@ -41,7 +41,7 @@ class EngineOptions(Options):
         None, "The chat model: a Hub name, a folder or module:factory; with --llm-url, its name there."
     )
     voice: str | Synthesiser | Voice | None = option(
-        None, "The text-to-speech voice: a name, a file, a folder or module:factory."
+        None, "The text-to-speech voice: a name, a file, a folder, module:factory or none."
     )
     model: str | None = option(None, "A native family's checkpoint, or its name on a remote server.")
     codec: str | None = option(None, "A neural codec's checkpoint: a Hub name or a folder.")

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, cast
 
-from toolkit.engine import Measures, Transcriber
+from toolkit.engine import Transcriber
 from toolkit.events import End, Event, Samples, Transcript
 from toolkit.generation.chat import Chat
 
 
 class ChatAdapter(Protocol):
-    """One conversation with a chat model. The generators follow the rules of `Dialogue`.
-
-    It may have `anticipate(heard)`, as in `Anticipates`, which is given the latest partial transcript,
-    and `require_fit`, as in `Measures`.
-    """
+    """One conversation with a chat model. The generators follow the rules of `Dialogue`."""
 
     @property
     def length(self) -> int: ...
@@ -30,6 +26,14 @@ class ChatAdapter(Protocol):
     def close(self) -> None: ...
 
 
+class CapableAdapter(ChatAdapter, Protocol):
+    """As `CapableDialogue`. `heard` is the latest partial transcript."""
+
+    def anticipate(self, heard: str) -> Event | None: ...
+
+    def require_fit(self, chat: Chat, what: str) -> None: ...
+
+
 class Cascade:
     """Prefills the chat model with stable words while the user speaks."""
 
@@ -41,10 +45,6 @@ class Cascade:
     @property
     def length(self) -> int:
         return self.adapter.length
-
-    @property
-    def takes_tools(self) -> bool:
-        return getattr(self.adapter, "takes_tools", False)
 
     def begin_turn(self) -> None:
         self.transcriber, self._heard = self._new_transcriber(), ""
@@ -60,12 +60,10 @@ class Cascade:
         yield from self.adapter.prefill(chat, self.transcriber.stable if early else "")
 
     def anticipate(self) -> Event | None:
-        anticipate = getattr(self.adapter, "anticipate", None)
-        return anticipate(self._heard) if anticipate else None
+        return cast("CapableAdapter", self.adapter).anticipate(self._heard)
 
     def require_fit(self, chat: Chat, what: str) -> None:
-        if isinstance(self.adapter, Measures):
-            self.adapter.require_fit(chat, what)
+        cast("CapableAdapter", self.adapter).require_fit(chat, what)
 
     def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
         words = ""

@@ -17,7 +17,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolkit.engine import Replier
+from toolkit.engine import Capabilities, Replier
 from toolkit.errors import ModelError, ToolkitError, require
 from toolkit.events import End, Event, Notice, Step, Text, Token, ToolCall
 from toolkit.generation.chat import Chat
@@ -41,8 +41,9 @@ class ReplierModel:
     def __init__(self, replier: Replier, info: Mapping[str, str]) -> None:
         self.replier, self.info, self.name = replier, info, f"the chat model {info['llm']}"
         require(callable(getattr(replier, "reply", None)), f"{self.name} has no method reply(messages)")
-        self.waits = bool(getattr(replier, "waits", False))
         self.takes = {"tools", "settings"} & set(inspect.signature(replier.reply).parameters)
+        waits = bool(getattr(replier, "waits", False))
+        self.capabilities = Capabilities(endpoint=waits, tools="tools" in self.takes, measures=True)
 
     def adapter(self) -> ReplierAdapter:
         return ReplierAdapter(self)
@@ -52,7 +53,7 @@ class ReplierAdapter:
     """Sizes are the replier's last count, plus a guess."""
 
     def __init__(self, model: ReplierModel) -> None:
-        self._model, self.takes_tools = model, "tools" in model.takes
+        self._model, self._takes_tools = model, model.capabilities.tools
         self._positions = getattr(model.replier, "positions", None)
         self._sampling = Sampling()  # the last that it was said to ignore
         self.close()
@@ -103,7 +104,7 @@ class ReplierAdapter:
         """What the replier gives, made plain. Closing this closes the replier's own generator."""
         replier, name, given = self._model.replier, self._model.name, None
         extras = {"tools": [tool.schema() for tool in chat.tools], "settings": chat.settings}
-        waiting = [Step("chat model", waits=True)] if self._model.waits else []
+        waiting = [Step("chat model", waits=True)] if self._model.capabilities.endpoint else []
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         try:
             yield from waiting
@@ -134,14 +135,14 @@ class ReplierAdapter:
 
     def _messages(self, chat: Chat, words: str | None) -> list[Entry]:
         """Without those of which nothing was said or heard, since many servers refuse them."""
-        listed = entries(chat, words, self.takes_tools)
+        listed = entries(chat, words, self._takes_tools)
         return [e for e in listed if e["content"].strip() or e["role"] == "tool" or "tool_calls" in e]
 
     def _size(self, chat: Chat, words: str | None) -> int:
         messages, known = self._messages(chat, words), len(self._counted)
         if known and messages[:known] == self._counted:
             return self._count + _guess(messages[known:])
-        schemas = [{"content": json.dumps(tool.schema())} for tool in chat.tools if self.takes_tools]
+        schemas = [{"content": json.dumps(tool.schema())} for tool in chat.tools if self._takes_tools]
         scale = max(1, self._count / _guess(self._counted + schemas)) if known else 1
         return math.ceil(_guess(messages + schemas) * scale)
 

@@ -6,9 +6,10 @@ import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from inspect import GEN_CLOSED, getgeneratorstate
+from typing import cast
 
 from toolkit import events as ev
-from toolkit.engine import Engine, Measures
+from toolkit.engine import CapableDialogue, Engine
 from toolkit.errors import require
 from toolkit.events import Clock, Event, Samples
 from toolkit.generation.chat import Chat
@@ -29,7 +30,8 @@ class SessionCore:
     def __init__(self, engine: Engine, chat: Chat, clock: Clock, eager: bool) -> None:
         self.engine, self.clock, self.eager = engine, clock, eager
         self.history = History(checked(engine, chat))
-        self.dialogue, self.speech, self.runner = engine.dialogue(), ReplySpeech(engine), ToolRunner()
+        self.runner = ToolRunner()
+        self.connect()
         self.observers: list[Callable[[Event], None]] = []
         self.turn = max((message.turn for message in chat.history), default=0)
         self.current = Turn(0)
@@ -40,6 +42,10 @@ class SessionCore:
         self._evicting = False  # messages were evicted, and the cache has not followed yet
         self._unused: tuple[Tool, ...] = ()  # tools that the model was said not to take
         self._reply: Callable[[], Reply | None] = lambda: None
+
+    def connect(self) -> None:
+        """Begin with a new dialogue."""
+        self.dialogue, self.speech = cast("CapableDialogue", self.engine.dialogue()), ReplySpeech(self.engine)
 
     @property
     def chat(self) -> Chat:
@@ -60,7 +66,7 @@ class SessionCore:
     def require_fit(self, what: str, system: str, *messages: Message) -> None:
         """Refuse what could not be answered even alone, and so would evict itself with all the history."""
         chat, history = self.chat, self.chat.history[: self.chat.pinned] + messages
-        if isinstance(self.dialogue, Measures):
+        if self.engine.capabilities.measures:
             settings = replace(chat.settings, system=system)
             self.dialogue.require_fit(
                 replace(chat, settings=settings, history=history, listening=False), what
@@ -71,7 +77,7 @@ class SessionCore:
     def begin_turn(self) -> list[Event]:
         self.close_reply()
         events: list[Event] = []
-        if self.chat.listening and self.heard and not self.engine.duplex:
+        if self.chat.listening and self.heard and not self.engine.capabilities.duplex:
             seconds = self.heard / self.engine.rate
             events.append(self.emit(ev.Notice(f"{seconds:.1f} s of an unanswered turn were dropped")))
         self.turn += 1
@@ -97,7 +103,7 @@ class SessionCore:
 
     def _hear(self, samples: Samples) -> None:
         self.heard += len(samples)
-        if not self.engine.duplex:
+        if not self.engine.capabilities.duplex:
             self.current.heard.append(samples)
         self.dialogue.hear(samples)
 
@@ -138,7 +144,7 @@ class SessionCore:
                 self.eager = eager
 
     def _answer(self, chat: Chat, text: str | None) -> Iterator[Event]:
-        if chat.tools and chat.tools != self._unused and not getattr(self.dialogue, "takes_tools", False):
+        if chat.tools and chat.tools != self._unused and not self.engine.capabilities.tools:
             self._unused, names = chat.tools, ", ".join(tool.name for tool in chat.tools)
             yield ev.Notice(f"this model cannot call tools, so it answers without {names:.200}")
         yield from answer(self.dialogue, chat, self.current, text, self.runner)
@@ -243,7 +249,7 @@ class SessionCore:
 def checked(engine: Engine, chat: Chat) -> Chat:
     greeting = chat.settings.greeting or chat.settings.greeting_instructions
     require(
-        not (engine.duplex and (greeting or chat.history or chat.tools or chat.instructions)),
+        not (engine.capabilities.duplex and (greeting or chat.history or chat.tools or chat.instructions)),
         "a duplex model takes no greeting, messages, tools or instructions for one reply",
     )
     return chat

@@ -29,7 +29,9 @@ class ReplySpeech:
     def add_to(self, events: Iterable[Event], state: Callable[[], tuple[Turn, Chat]]) -> Iterator[Event]:
         """Note each event in the current turn, and follow it with the audio that it makes possible."""
         # A duplex model has moved on from frames whose audio an earlier caller did not wait for.
-        owed = self._utterance.drain(final=False) if self._engine.duplex and self._utterance else ()
+        owed = (
+            self._utterance.drain(final=False) if self._engine.capabilities.duplex and self._utterance else ()
+        )
         for cause in chain(owed, events):
             turn, chat = state()
             for event in self._follow(cause, turn, chat):
@@ -90,11 +92,11 @@ class ReplySpeech:
             spoken = bridge.cut_short() if broke_off else spoken
             yield from bridge.speak(final=True)
         elif part.hop and self._utterance:
-            yield from self._utterance.drain(final=not self._engine.duplex)
+            yield from self._utterance.drain(final=not self._engine.capabilities.duplex)
         part.spoken = spoken
 
     def _decode(self, event: Frames, part: ReplyPart, chat: Chat) -> Iterator[Event]:
-        codec, duplex = self._engine.codec, self._engine.duplex
+        codec, duplex = self._engine.codec, self._engine.capabilities.duplex
         assert codec is not None, "a dialogue that yields frames needs an engine with a codec"
         if self._utterance is None or not (duplex or part.hop):
             chunking = chat.settings.chunking

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from toolkit import events as ev
-from toolkit.engine import Anticipates, Dialogue, Engine, FollowsPlayback, Voice
+from toolkit.engine import Dialogue, Engine, Voice
 from toolkit.errors import StateError, require
 from toolkit.events import Clock, Event
 from toolkit.generation.chat import Chat, Settings
@@ -114,7 +114,8 @@ class StreamingSession:
         samples = to_mono(pcm)
         seconds = len(samples) / rate + (self.audio_seconds if self.listening else 0)
         require(
-            self.engine.duplex or seconds <= MAX_TURN_SECONDS, f"a turn is limited to {MAX_TURN_SECONDS} s"
+            self.engine.capabilities.duplex or seconds <= MAX_TURN_SECONDS,
+            f"a turn is limited to {MAX_TURN_SECONDS} s",
         )
         core.close_reply()
         events = [] if self.listening else self.begin_turn()
@@ -128,7 +129,7 @@ class StreamingSession:
     def anticipate(self) -> bool:
         """After `prefill`, spend a small step of idle time on answering sooner. False if nothing is left."""
         started = self.clock()
-        if event := self.dialogue.anticipate() if isinstance(self.dialogue, Anticipates) else None:
+        if event := self.core.dialogue.anticipate() if self.engine.capabilities.drafts else None:
             self.emit(replace(event, duration=self.clock() - started))
         return event is not None
 
@@ -153,7 +154,7 @@ class StreamingSession:
         settings = (
             self.settings if max_new_tokens is None else replace(self.settings, max_new_tokens=max_new_tokens)
         )
-        unprompted = not self.engine.duplex
+        unprompted = not self.engine.capabilities.duplex
         return self.core.ask(
             text,
             instructions,
@@ -165,7 +166,7 @@ class StreamingSession:
         core = self.core
         check_text(text, "the text")
         require(text.strip(), "there is nothing to say")
-        require(not self.engine.duplex, "a duplex model chooses its own words")
+        require(not self.engine.capabilities.duplex, "a duplex model chooses its own words")
         core.close_reply()
         if not self.listening or core.heard:
             self.begin_turn()
@@ -190,12 +191,14 @@ class StreamingSession:
         core = self.core
         require((played_samples or 0) >= 0, f"played_samples must be 0 or more, not {played_samples}")
         core.close_reply()
-        live = self.engine.duplex and core.current.samples and not core.answered  # it speaks as it listens
+        live = (
+            self.engine.capabilities.duplex and core.current.samples and not core.answered
+        )  # it speaks as it listens
         if not (turn := core.current if live else core.last):
             return core.settle()
         played = turn.stop_at(played_samples)
-        if isinstance(self.dialogue, FollowsPlayback):
-            self.dialogue.played(played, stopped=True)
+        if self.engine.capabilities.remote:
+            core.dialogue.played(played, stopped=True)
         core.history.revise(turn.messages())
         return [self.emit(ev.Interrupt(played, *turn.split_reply()), turn.number), *core.settle()]
 
@@ -204,8 +207,8 @@ class StreamingSession:
         core = self.core
         turn = core.current if core.current.samples else core.last or core.current
         turn.acknowledged = played_samples
-        if isinstance(self.dialogue, FollowsPlayback):
-            self.dialogue.played(played_samples, stopped=False)
+        if self.engine.capabilities.remote:
+            core.dialogue.played(played_samples, stopped=False)
 
     def hurry(self) -> None:
         """The player is about to run dry: speak the words in hand without waiting for a full phrase."""
@@ -229,7 +232,7 @@ class StreamingSession:
     def set_history(self, messages: Iterable[Given]) -> list[Event]:
         """Replace the history with messages in any order. A reply that is open goes before those appended."""
         core = self.core
-        require(not self.engine.duplex, "a duplex model keeps its own history")
+        require(not self.engine.capabilities.duplex, "a duplex model keeps its own history")
         known = {id(message) for message in self.history}
         history = tuple(m if isinstance(m, Message) and id(m) in known else Message.of(m) for m in messages)
         require(len({message.id for message in history}) == len(history), "two messages have the same id")
@@ -261,7 +264,7 @@ class StreamingSession:
         """Change the system prompt and keep the history, where the engine allows."""
         core = self.core
         settings = replace(self.settings, system=system)
-        if self.engine.duplex:
+        if self.engine.capabilities.duplex:
             return self.configure(settings)
         core.require_fit("this system prompt", system)
         core.history.chat = replace(core.chat, settings=settings)
@@ -281,7 +284,7 @@ class StreamingSession:
         old, core.history.chat = self.settings, replace(core.chat, settings=settings)
         names = {"system": "the system prompt", "mode": "the mode", "messages": "the opening messages"}
         changed = [said for name, said in names.items() if getattr(settings, name) != getattr(old, name)]
-        afresh = changed and (self.engine.duplex or not keep_history)
+        afresh = changed and (self.engine.capabilities.duplex or not keep_history)
         return (core.start_afresh(f"{changed[0]} changed") if afresh else []) + core.settle()
 
     def set_voice(self, voice: Voice) -> list[Event]:
@@ -335,9 +338,9 @@ class StreamingSession:
         core.close_reply()
         core.current, core.heard = Turn(0), 0
         core.history.listen(False)
-        if self.engine.duplex:
+        if self.engine.capabilities.duplex:
             self.dialogue.close()
-            core.dialogue, core.speech = self.engine.dialogue(), ReplySpeech(self.engine)
+            core.connect()
         self.emit(ev.Reset())
         return core.start_afresh("reset") + core.settle()
 
@@ -352,6 +355,6 @@ class StreamingSession:
         self.close()
 
     def _go_back(self) -> None:
-        if self.engine.duplex:
+        if self.engine.capabilities.duplex:
             raise StateError("a duplex model's state cannot be restored; reset() starts it afresh")
         self.core.close_reply()

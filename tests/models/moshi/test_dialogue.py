@@ -173,7 +173,7 @@ def test_each_conversation_gets_one_whole_log(moshi_options, sound, tmp_path):
 
 
 def test_load_engine_leaves_no_log_of_its_warm_up(moshi_options, tmp_path):
-    assert load_engine(moshi_options, token_log=str(tmp_path)).duplex
+    assert load_engine(moshi_options, token_log=str(tmp_path)).capabilities.duplex
     assert not list(tmp_path.iterdir())
 
 

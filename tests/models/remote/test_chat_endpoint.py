@@ -169,7 +169,7 @@ def test_the_engine_knows_that_its_requests_may_cost_money(server):
     ears = SimpleNamespace(rate=16_000, transcribe=lambda samples: "")
     engine = load_engine(asr=ears, voice=WordVoice(), llm_url=server.url, warm=False)
     events = list(StreamingSession(engine).generate("Hello"))
-    assert engine.endpoint and [step.name for step in of(ev.Step, events)].count("request") == 1
+    assert engine.capabilities.endpoint and [step.name for step in of(ev.Step, events)].count("request") == 1
 
 
 def test_replies_share_one_connection_and_outlive_it(server):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import AutoFeatureExtractor, AutoModelForMultimodalLM, AutoTokenizer, DynamicCache
 
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.errors import ModelError
 from toolkit.models.audio_chat.dialogue import AudioDialogue, AudioModel, stop_ids
 from toolkit.models.audio_chat.recording import Slot, with_sounds
@@ -45,7 +45,12 @@ def load(options: EngineOptions) -> Engine:
             options.language,
         )
     info = {"model": name, "model_revision": revision(folder)}
-    return Engine(partial(AudioDialogue, parts), extractor.sampling_rate, info=info)
+    return Engine(
+        partial(AudioDialogue, parts),
+        extractor.sampling_rate,
+        capabilities=Capabilities(measures=True),
+        info=info,
+    )
 
 
 def _forward(model: Any, slots: Sequence[Slot], cache: DynamicCache, keep: int) -> torch.Tensor:

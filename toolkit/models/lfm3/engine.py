@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForMultimodalLM, AutoProcessor
 
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.errors import ModelError
 from toolkit.models.audio_chat.dialogue import AudioModel, stop_ids
 from toolkit.models.audio_chat.template import AudioTemplate
@@ -50,4 +50,10 @@ def load(options: EngineOptions) -> Engine:
             encoder.stream()(np.zeros(2 * encoder.hop, np.float32), 0, True)
     info = {"model": name, "model_revision": revision(folder)}
     rate = processor.feature_extractor.sampling_rate
-    return Engine(partial(Lfm3Dialogue, parts, network), rate, codec=codec, info=info)
+    return Engine(
+        partial(Lfm3Dialogue, parts, network),
+        rate,
+        codec=codec,
+        capabilities=Capabilities(measures=True),
+        info=info,
+    )

@@ -10,8 +10,9 @@ from typing import Any
 
 import transformers
 
+from toolkit.engine import Capabilities
 from toolkit.errors import ModelError
-from toolkit.events import Event, Step
+from toolkit.events import Event, Notice, Step
 from toolkit.generation.chat import Chat
 from toolkit.generation.context import STEP_TOKENS, Cache, Context
 from toolkit.generation.decode import decode_reply
@@ -27,8 +28,6 @@ log = logging.getLogger(__name__)
 
 
 class ChatModel:
-    waits = False
-
     def __init__(self, name: str, options: EngineOptions) -> None:
         folder = fetch_checkpoint(name, options.trust_remote_code)
         config = read_json(folder / "config.json")
@@ -41,7 +40,8 @@ class ChatModel:
             backend, self.cache = _backend(name, folder, options)
         self.info = {"llm": name, "llm_revision": revision(folder), "llm_backend": backend}
         # Only there are the logits the same to the bit however tokens are grouped, and rewinding is free.
-        self.drafts = backend == "int8"
+        self.exact = backend == "int8"
+        self.capabilities = Capabilities(tools=self.template.shows_tools, drafts=True, measures=True)
         self.positions: int | None = config.get("max_position_embeddings")
         self.stop_ids = _stop_ids(folder, self.template)
         self.endings = EndingScorer(tokenizer, self.stop_ids)
@@ -67,10 +67,6 @@ class LocalChatAdapter:
     def length(self) -> int:
         return len(self.context)
 
-    @property
-    def takes_tools(self) -> bool:
-        return self.model.template.takes_tools
-
     def prefill(self, chat: Chat, words: str) -> Iterator[Event]:
         if self._held == (chat, words):
             return
@@ -95,6 +91,8 @@ class LocalChatAdapter:
     def reply(self, chat: Chat, words: str) -> Iterator[Event]:
         template, endings = self.model.template, self.model.endings
         kept, prompt = yield from self._fit(chat, lambda c: template.answering(c, words), answering=True)
+        if chat.tools and template.shows_tools and not template.takes_tools:
+            yield Notice("transformers cannot read this model's tool calls, so it answers without tools")
         # One pass from the user's last word gives the verdict and the first token, and checks the draft.
         last = endings.last_word(prompt) if words else len(prompt.ids) - 1
         first = min(last, max(self.context.shared(prompt.ids), last - STEP_TOKENS))
@@ -105,7 +103,7 @@ class LocalChatAdapter:
         yield self.context.change("append", len(ids))
         if words:
             yield endings.verdict(words, logits[0])
-        rows, guess = logits[-1 - len(draft) :], recurring if self.model.drafts else None
+        rows, guess = logits[-1 - len(draft) :], recurring if self.model.exact else None
         yield from decode_reply(self.context, template, self.model.stop_ids, kept, rows, guess)
 
     def require_fit(self, chat: Chat, what: str) -> None:
@@ -117,7 +115,7 @@ class LocalChatAdapter:
         self._empty()
 
     def _draft(self, chat: Chat, heard: str) -> Iterator[Event]:
-        if self.model.drafts:
+        if self.model.exact:
             self._drafted = yield from draft_reply(
                 self.context, self.model.template, chat, heard, self._drafted
             )

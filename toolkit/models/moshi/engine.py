@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from transformers import AutoTokenizer, MimiModel, MoshiForConditionalGeneration
 
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.errors import ModelError, require
 from toolkit.models import devices, hub
 from toolkit.models.codecs.mimi import Mimi
@@ -41,7 +41,7 @@ def load(options: EngineOptions) -> Engine:
     with hub.loading(name):
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     moshi = Moshi(model, mimi, tokenizer, manner, info)
-    engine = Engine(moshi.dialogue, mimi.rate, codec=mimi, duplex=True, info=info)
+    engine = Engine(moshi.dialogue, mimi.rate, codec=mimi, capabilities=Capabilities(duplex=True), info=info)
     if options.warm:
         with StreamingSession(engine) as session:
             session.feed_audio(np.zeros(WARM_FRAMES * mimi.hop, np.float32), mimi.rate)

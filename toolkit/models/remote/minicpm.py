@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from toolkit import events as ev
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.errors import InputError, ModelError, require
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
@@ -52,7 +52,7 @@ def load(options: EngineOptions) -> Engine:
 
     dialogue().check()
     info = {"model": model, "url": public_address(options.url or "")}
-    return Engine(dialogue, RATE, duplex=True, remote=True, info=info)
+    return Engine(dialogue, RATE, capabilities=Capabilities(duplex=True, remote=True), info=info)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from toolkit import events as ev
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.errors import InputError, ModelError, require
 from toolkit.events import AUDIBLE, Samples
 from toolkit.generation.chat import Settings
@@ -40,7 +40,12 @@ def load(options: EngineOptions) -> Engine:
         return MoshiClient(url, waits)
 
     dialogue().check()
-    return Engine(dialogue, RATE, duplex=True, remote=True, info={"url": public_address(options.url or "")})
+    return Engine(
+        dialogue,
+        RATE,
+        capabilities=Capabilities(duplex=True, remote=True),
+        info={"url": public_address(options.url or "")},
+    )
 
 
 class MoshiClient(RemoteDialogue):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
-from toolkit.engine import Engine
+from toolkit.engine import Capabilities, Engine
 from toolkit.errors import require
 from toolkit.models.options import EngineOptions
 from toolkit.models.remote.address import address
@@ -57,7 +57,13 @@ def load(options: EngineOptions) -> Engine:
     dialogue().check()
     info = {**model, **voice, "url": public_address(options.url or ""), "turn_detection": own.turn_detection}
     detector = None if ours else load_detector()  # marks the end of speech, for a trace's latency
-    return Engine(dialogue, RATE, detector=detector, duplex=not ours, remote=True, speaks=True, info=info)
+    return Engine(
+        dialogue,
+        RATE,
+        detector=detector,
+        capabilities=Capabilities(duplex=not ours, remote=True, speaks=True),
+        info=info,
+    )
 
 
 def _key(url: str) -> str:

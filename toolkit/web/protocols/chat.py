@@ -173,7 +173,7 @@ class ChatHandler(ConversationHandler):
         self._resuming, session = False, self.session
         if earlier := self.channel.service.recordings.get(str(event.get("key"))):
             earlier.ended.wait(HANDOVER)
-        self._watch(None if session.engine.duplex else earlier)
+        self._watch(None if session.engine.capabilities.duplex else earlier)
         try:
             if earlier:
                 history = earlier.saved.at_rate(session.engine.rate).chat.history
@@ -181,7 +181,7 @@ class ChatHandler(ConversationHandler):
                 given = event.get("messages", [])
                 require(isinstance(given, list), f"messages must be a list, not {given!r:.40}")
                 history = tuple(map(ChatMessage.of, given))
-            if history and session.engine.duplex:
+            if history and session.engine.capabilities.duplex:
                 self._tell("notice", {"text": "A duplex model starts afresh on each connection."})
             elif history:
                 saved = Snapshot(Chat(session.settings, history), 0, session.engine.rate)

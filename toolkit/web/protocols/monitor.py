@@ -30,7 +30,7 @@ class Monitor:
     def __init__(self, conversation: Conversation, tell: Callable[[str, dict[str, Any]], None]) -> None:
         self._conversation, self._tell = conversation, tell
         self._events: deque[Event] = deque(maxlen=MAX_TURN_EVENTS)  # of the latest turns
-        self._duplex, self._state = conversation.session.engine.duplex, ""
+        self._duplex, self._state = conversation.session.engine.capabilities.duplex, ""
         self._counts: dict[str, int] = {}
         self._told = 0.0
         self._chunks = 0

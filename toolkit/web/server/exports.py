@@ -55,7 +55,7 @@ class Exports:
         return {
             "ready": True,
             "models": [label(engine.info[name]) for name in SHOWN_MODELS if engine.info.get(name)],
-            "duplex": engine.duplex,
+            "duplex": engine.capabilities.duplex,
             "voices": voices,
             "frame_rate": per_second,
             "chunk_sizes": service.settings.chunking.sizes(engine.voice.codec) if engine.voice else None,

@@ -53,7 +53,7 @@ def realtime_endpoint(connections: ConnectionManager) -> Callable[[WebSocket], A
 class RealtimeHandler(ConversationHandler):
     def __init__(self, channel: Channel) -> None:
         service = channel.service
-        settings = opening(service.settings, service.engine.duplex)
+        settings = opening(service.settings, service.engine.capabilities.duplex)
         self._next_voice: Voice | None = None  # loaded, and waiting for the response to end
         asked = channel.query.get("include") == OUR_EVENTS
         config = Config(settings, service.turn_taking, voice=service.choices.voice, our_events=asked)
@@ -100,7 +100,7 @@ class RealtimeHandler(ConversationHandler):
             self._out.speech(event)
         if isinstance(event, ev.End) and isinstance(self._input, ManualInput):
             self._keep_reply()
-        if self.session.engine.duplex:
+        if self.session.engine.capabilities.duplex:
             return
         if isinstance(event, ev.End) and event.reason == "invalid" and self._out.response:
             self.relay(self._history.keep_question(self._out.response.heard, self._out.asked))
@@ -217,14 +217,14 @@ class RealtimeHandler(ConversationHandler):
         if latest and (self._out.active or self.conversation.state != "thinking"):
             self.conversation.played(samples)
             self._stop(lambda: self.conversation.change(lambda session: session.interrupt(samples)))
-        elif item in self._out.items and not self.session.engine.duplex:
+        elif item in self._out.items and not self.session.engine.capabilities.duplex:
             self.relay(self._history.cut(item, samples))
         fields = {"item_id": item.id, "content_index": 0, "audio_end_ms": milliseconds}
         self._out.tell("conversation.item.truncated", fields)
 
     def _delete(self, item: Item) -> None:
         out = self._out
-        if self.session.engine.duplex:
+        if self.session.engine.capabilities.duplex:
             out.notice("a duplex model cannot forget an item")
             out.remove(item)
         elif item in out.committed:
@@ -248,17 +248,17 @@ class RealtimeHandler(ConversationHandler):
             self.relay(action())
             if response and response.active:
                 out.translate(ev.End("cancelled", turn=self.session.turn))
-                out.muted = self.session.engine.duplex and bool(response.text)
+                out.muted = self.session.engine.capabilities.duplex and bool(response.text)
         finally:
             out.cancelled_by = "turn_detected"
 
     def _keep_reply(self) -> None:
         """In this protocol all that was sent counts as heard, unless the client truncates it."""
-        if self._out.response and not self.session.engine.duplex:
+        if self._out.response and not self.session.engine.capabilities.duplex:
             self.conversation.played(self._out.response.item.samples)
 
     def _update(self, config: Config) -> None:
-        old, out, duplex = self._config, self._out, self.session.engine.duplex
+        old, out, duplex = self._config, self._out, self.session.engine.capabilities.duplex
         if config.settings.system != old.settings.system:  # before anything changes
             self.session.core.require_fit("these instructions", config.settings.system)
         if config.voice != old.voice:
@@ -283,7 +283,7 @@ class RealtimeHandler(ConversationHandler):
         self._announce("session.updated")
 
     def _check_tools(self, config: Config) -> None:
-        if self.session.engine.duplex and config.toolbox.offered:
+        if self.session.engine.capabilities.duplex and config.toolbox.offered:
             self._out.notice("a duplex model calls no tools")
         elif shortfall := config.toolbox.shortfall:
             self._out.notice(shortfall)
@@ -297,12 +297,14 @@ class RealtimeHandler(ConversationHandler):
             self.relay(change(lambda session: session.set_voice(voice)))
         if config.settings != self.session.settings:
             self._keep_reply()
-            self.relay(change(lambda s: s.configure(config.settings, keep_history=not s.engine.duplex)))
+            self.relay(
+                change(lambda s: s.configure(config.settings, keep_history=not s.engine.capabilities.duplex))
+            )
 
     def _new_input(self) -> Input:
         kind = (
             DuplexInput
-            if self.session.engine.duplex
+            if self.session.engine.capabilities.duplex
             else ManualInput
             if self._config.manual
             else DetectedInput

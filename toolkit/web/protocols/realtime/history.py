@@ -24,7 +24,7 @@ class HistoryEditor:
         self._sizes: dict[Item, int] = {}  # of those that the client made
 
     def create(self, given: Json, after: str | None) -> list[Event]:
-        require(not self._session.engine.duplex, "a duplex model takes no typed messages")
+        require(not self._session.engine.capabilities.duplex, "a duplex model takes no typed messages")
         items = self._items.items
         item, message = _read(given)
         if any(other.id == item.id for other in items):
