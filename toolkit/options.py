@@ -7,6 +7,7 @@ import functools
 import math
 import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -78,11 +79,11 @@ class Option:
         given = os.fspath(value) if isinstance(value, os.PathLike) else value
         if isinstance(value, str) and (self.choices or self.kind is not str):
             given = value.strip().lower().replace("-", "_") if self.choices else value.strip()
-        try:
-            if not (isinstance(value, bool) and self.kind in (int, float)):
+        truth = isinstance(value, bool) and self.kind in (int, float)
+        grouped = isinstance(value, str) and self.kind is int and "." in value  # 2.000 may be two thousand
+        if not (truth or grouped):
+            with suppress(ValidationError):
                 return self._adapter.validate_python(given)
-        except ValidationError:
-            pass
         raise InputError(f"{self.name} must be {self._wanted}, not {value!r:.40}")
 
     @property

@@ -130,7 +130,7 @@ def test_bad_files(tmp_path, name, text, cause):
 
 def test_a_huge_grid_is_refused_before_it_is_built():
     with pytest.raises(InputError, match="1,000,000,000 combinations"):
-        points(check_grid(dict.fromkeys(["seed", "top_k", "max_context"], range(1000))), Setup())
+        points(check_grid(dict.fromkeys(["seed", "top_k", "max_context"], range(1, 1001))), Setup())
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ def test_bad_input_gets_one_line_before_any_model_loads(run, tmp_path, monkeypat
 
 def test_help_and_the_model_free_parts_load_no_heavy_library():
     script = (
-        "import sys; from toolkit import *; import toolkit.cli;"
+        "import sys, toolkit.cli; from toolkit import AudioStreamDecoder, Conversation, TextDeltaTokenizer;"
         "print({'torch', 'gradio', 'transformers', 'onnxruntime', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

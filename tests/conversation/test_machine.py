@@ -17,7 +17,7 @@ from toolkit.parts.cascade import Cascade
 
 
 class LevelTranscriber:
-    """Each level of sound is a word of its own, so that every word can be followed."""
+    """Each level of sound is a word of its own, so that every word can be followed. Lower ones are echo."""
 
     stable = ""
 
@@ -25,7 +25,7 @@ class LevelTranscriber:
         self.words = {}
 
     def hear(self, samples):
-        self.words |= dict.fromkeys(f"w{round(level * 1000)}" for level in np.unique(samples) if level > 0)
+        self.words |= dict.fromkeys(f"w{round(level * 1000)}" for level in np.unique(samples) if level > 0.1)
 
     def partial(self):
         return iter(())

@@ -20,7 +20,7 @@ def test_settings_take_flat_and_nested_names():
     ("values", "cause"),
     [
         ({"heat": 1}, "no setting 'heat'"),
-        ({"temperature": "hot"}, "wrong name or type"),
+        ({"temperature": "hot"}, "temperature must be a number"),
         ({"max_new_tokens": 0}, "max_new_tokens"),
         ({"system": "x" * (MAX_TEXT + 1)}, "the limit is 100,000"),
         ({"system": "\ud800"}, "not valid Unicode"),

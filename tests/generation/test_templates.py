@@ -11,6 +11,7 @@ from transformers import TokenizersBackend
 from tests.fakes import BurstTranscriber, of_kind
 from tests.session.bots import add, said
 from toolkit import Engine, Settings, StreamingSession
+from toolkit.engine import Capabilities
 from toolkit.errors import ModelError
 from toolkit.generation.chat import Chat
 from toolkit.generation.message import Call, Message
@@ -75,7 +76,9 @@ def scripted(monkeypatch):
         )
         model = chat_model.ChatModel(NAME, EngineOptions())
         model.template = ChatTemplate(tokenizer, "a family that transformers has no form for")
-        engine = Engine(lambda: Cascade(BurstTranscriber, model.adapter()))
+        engine = Engine(
+            lambda: Cascade(BurstTranscriber, model.adapter()), capabilities=Capabilities(tools=True)
+        )
         return StreamingSession(engine, settings, tools=[add])
 
     return session

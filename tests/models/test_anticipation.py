@@ -42,7 +42,7 @@ def test_a_draft_changes_nothing_and_a_right_one_gives_the_first_words_in_one_pa
     chat = Chat(Settings(sampling=Sampling(temperature), max_new_tokens=4), listening=True)
     adapter = engine.dialogue().adapter
     with monkeypatch.context() as patch:
-        patch.setattr(adapter.model, "drafts", False)
+        patch.setattr(adapter.model, "exact", False)
         plain = said(list(adapter.reply(chat, QUESTION)))
     for heard, steps in [("What is love?", 1000), ("What is the capital of Peru?", 2), (QUESTION, 1000)]:
         idle(adapter, chat, heard, steps)

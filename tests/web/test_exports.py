@@ -63,7 +63,7 @@ def test_uploads_that_are_too_large_or_no_trace_are_refused(serve, http):
 
 
 def test_no_secret_of_an_endpoint_reaches_the_page(serve, http, monkeypatch):
-    monkeypatch.setattr("toolkit.models.remote.chat_endpoint.ChatEndpoint._choose", lambda *_: ("m", None))
+    monkeypatch.setattr("toolkit.models.remote.chat_endpoint.ChatEndpoint._choose", lambda *_: ("m", {}))
     with closed_port() as port:
         options = EngineOptions(llm="m", llm_url=f"http://bob:PASSWORD@127.0.0.1:{port}/v1?key=SECRET")
         model = repliers.load("m", options)

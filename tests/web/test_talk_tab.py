@@ -161,7 +161,7 @@ def test_every_setting_has_a_control_and_a_bad_value_is_refused_alone_beside_it(
     page.get_by_label("Longest reply").fill("0")
     page.keyboard.press("Tab")
     refusal = page.locator(".refusal")
-    expect(refusal).to_contain_text("“Longest reply, in tokens” must be a whole number from 1")
+    expect(refusal).to_contain_text("“Longest reply, in tokens” must be a whole number of at least 1")
     expect(refusal).to_be_in_viewport()
     expect(page.get_by_label("Longest reply")).to_have_value(str(server.service.settings.max_new_tokens))
     page.get_by_label("Longest reply").fill("50")

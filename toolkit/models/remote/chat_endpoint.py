@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx2
 
+from toolkit.engine import Capabilities
 from toolkit.errors import InputError, ModelError, require
 from toolkit.models.remote.address import address
 from toolkit.models.remote.chat_replier import EndpointReplier
@@ -29,7 +30,7 @@ class ChatEndpoint:
     `name` may be left out if the server lists only one. `fields` are added to each request.
     """
 
-    waits = True
+    capabilities = Capabilities(endpoint=True, tools=True, measures=True)
 
     def __init__(self, url: str, name: str | None = None, fields: Mapping[str, Any] | None = None) -> None:
         base = httpx2.URL(address(url, ("http", "https"), "/v1"))
