@@ -77,7 +77,8 @@ def scripted(monkeypatch):
         model = chat_model.ChatModel(NAME, EngineOptions())
         model.template = ChatTemplate(tokenizer, "a family that transformers has no form for")
         engine = Engine(
-            lambda: Cascade(BurstTranscriber, model.adapter()), capabilities=Capabilities(tools=True)
+            lambda: Cascade(BurstTranscriber, model.adapter()),
+            capabilities=Capabilities(tools=model.template.shows_tools),
         )
         return StreamingSession(engine, settings, tools=[add])
 
