@@ -8,7 +8,7 @@ from tests.fakes import RATE, fake_engine, silence, tone
 from toolkit import TurnTaking, save_audio
 from toolkit import events as ev
 from toolkit.analysis.bench import bench
-from toolkit.analysis.overlap import judge_overlap
+from toolkit.analysis.bench.overlap import judge_overlap
 from toolkit.analysis.replay import Playback
 
 STORY = "word " * 20  # ten seconds

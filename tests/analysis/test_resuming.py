@@ -6,8 +6,8 @@ from tests.analysis.benches import stop_time, write_clips
 from tests.analysis.test_results_file import STORED
 from tests.fakes import fake_engine
 from toolkit import Settings, TurnTaking
+from toolkit.analysis.bench.runner import machine
 from toolkit.analysis.conditions import Conditions
-from toolkit.analysis.measure import machine
 from toolkit.analysis.results import Results
 from toolkit.analysis.results_file import load_results, save_results
 from toolkit.analysis.sweep import BenchOptions, sweep
@@ -41,7 +41,7 @@ def test_the_releases_results_resume_and_say_that_they_are_mixed(run, caplog):
 
 
 def test_a_default_that_we_changed_is_noted(run, monkeypatch):
-    monkeypatch.setattr("toolkit.analysis.resuming.RELEASED", {"lead": 9.0})
+    monkeypatch.setattr("toolkit.analysis.results.resuming.RELEASED", {"lead": 9.0})
     assert "lead was 9.0 and is 4.0" in run(vars(TurnTaking()) | {"lead": 9.0})[0].meta["notes"][0]
 
 

@@ -7,9 +7,9 @@ from tests.analysis.benches import results_of, stop_time, write_clips
 from tests.fakes import fake_engine
 from toolkit import Settings
 from toolkit.analysis.bench import bench
+from toolkit.analysis.bench.scoring import contains
 from toolkit.analysis.manifest import read_manifest
 from toolkit.analysis.results_file import load_results
-from toolkit.analysis.scoring import contains
 from toolkit.analysis.sweep import BenchOptions
 
 

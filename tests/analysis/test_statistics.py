@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from toolkit.analysis.statistics import difference, estimate, pareto_front, proportion
+from toolkit.analysis.results.statistics import difference, estimate, pareto_front, proportion
 
 
 @pytest.mark.parametrize("percent", [50, 90])

@@ -20,10 +20,9 @@ from tests.analysis.scripted import HOSTILE, at, hands_free_turn
 from tests.fakes import RATE, fake_engine, tone
 from toolkit import Settings, StreamingSession
 from toolkit import events as ev
-from toolkit.analysis import records
-from toolkit.analysis.chrome import LANES, chrome_trace
 from toolkit.analysis.latency import turn_figures
-from toolkit.analysis.trace import Trace, TraceWriter
+from toolkit.analysis.trace import Trace, TraceWriter, records
+from toolkit.analysis.trace.chrome import LANES, chrome_trace
 from toolkit.errors import InputError
 
 STORED = Path(__file__).with_name("trace-v1.jsonl")

@@ -10,9 +10,10 @@ import pytest
 from tests.analysis.benches import hesitant, stop_time, write_clips
 from tests.fakes import RATE, fake_engine
 from toolkit import save_audio
-from toolkit.analysis import checks, sweep
+from toolkit.analysis import sweep
 from toolkit.analysis.cluster import Cluster
 from toolkit.analysis.results_file import load_results
+from toolkit.analysis.sweep import checks
 from toolkit.cli import main
 from toolkit.errors import ModelError, require
 

@@ -14,8 +14,8 @@ from tests.web.fakes import Parrot, mirror_engine, parrot_engine, scripted_engin
 from toolkit import Settings, load_audio, load_engine
 from toolkit import events as ev
 from toolkit.analysis.names import STAGE_NAMES
-from toolkit.analysis.story import settings_by_turn
 from toolkit.analysis.trace import Trace
+from toolkit.analysis.trace.inspection import settings_by_turn
 from toolkit.engine import Capabilities
 from toolkit.generation.tools import Tool
 from toolkit.turn_taking import TurnTaking

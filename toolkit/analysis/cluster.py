@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from toolkit.analysis.bench.runner import Job, Meter, Outcome, failed
 from toolkit.analysis.grid import Setup
-from toolkit.analysis.measure import Job, Meter, Outcome, failed
 from toolkit.analysis.user_code import install, sources
 from toolkit.errors import InputError, ModelError, ToolkitError, require
 from toolkit.models.hub import first_line

@@ -14,8 +14,8 @@ from markupsafe import Markup
 
 from toolkit.analysis.latency import TurnFigures, turn_figures
 from toolkit.analysis.names import counted
-from toolkit.analysis.story import dropped_turns
 from toolkit.analysis.tables import cell, holds_figures
+from toolkit.analysis.trace.inspection import dropped_turns
 from toolkit.events import Event
 from toolkit.streams.audio import check_rate, resample, to_mono
 

@@ -9,8 +9,8 @@ from statistics import fmean, median
 
 from toolkit import events as ev
 from toolkit.analysis.names import STAGE_NAMES
-from toolkit.analysis.playback import Attempt, attempts_by_turn, first, only, sounds
-from toolkit.analysis.records import Outline
+from toolkit.analysis.trace.records import Outline
+from toolkit.analysis.trace.replies import Attempt, attempts_by_turn, first, only, sounds
 from toolkit.events import Event
 
 STAGES = tuple(STAGE_NAMES)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from toolkit.analysis.grid import label, loads_models, numbered, shown
 from toolkit.analysis.results import FIGURES, POOLED, SHARES, Results, Row
-from toolkit.analysis.resuming import reconcile
+from toolkit.analysis.results.resuming import reconcile
 from toolkit.errors import InputError, require
 from toolkit.io.output import PathLike, atomic_write, cause, check_writable, one_line
 from toolkit.redaction import public, redact, remember

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from toolkit.analysis.latency import STAGES, TurnFigures
-from toolkit.analysis.records import to_record
+from toolkit.analysis.trace.records import to_record
 from toolkit.errors import require
 from toolkit.events import Event
 from toolkit.io.output import PathLike, one_line

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from toolkit.analysis.bench_options import BenchOptions
+from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.conditions import Conditions
 from toolkit.cli.options import AsJson, Plots, RealTime, Table, with_options
 from toolkit.generation.chat import Settings

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from toolkit.analysis.bench_options import BenchOptions
+from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.conditions import Conditions
 from toolkit.cli.bench import Clips, Csv, Out
 from toolkit.cli.options import AsJson, Plots, RealTime, Table, with_options

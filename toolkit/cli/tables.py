@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from toolkit.analysis.results import FIGURES, Results, describe
-from toolkit.analysis.statistics import MIN_CLIPS
+from toolkit.analysis.results.statistics import MIN_CLIPS
 from toolkit.analysis.sweep import Progress
 from toolkit.analysis.tables import writer
 from toolkit.cli.outputs import check_outputs

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import plain
 from toolkit.analysis.results import DESCRIBED
-from toolkit.analysis.statistics import pareto_front
+from toolkit.analysis.results.statistics import pareto_front
 from toolkit.analysis.tables import cell
 from toolkit.errors import require
 

@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from toolkit import events as ev
-from toolkit.analysis import story
 from toolkit.analysis.latency import speech_end
-from toolkit.analysis.playback import Attempt, attempts_by_turn, only
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, bars, plain
-from toolkit.analysis.records import Outline, outline
+from toolkit.analysis.trace import inspection
+from toolkit.analysis.trace.records import Outline, outline
+from toolkit.analysis.trace.replies import Attempt, attempts_by_turn, only
 from toolkit.errors import require
 from toolkit.events import Event
 
@@ -96,14 +96,14 @@ class _Mark(NamedTuple):
 def _marks(events: Sequence[Event]) -> dict[str, list[_Mark]]:
     """By lane: what was decided about each pause and each overlap, and each tool that was called."""
     lanes: dict[str, list[_Mark]] = {"Verdicts": [], "Overlaps": [], "Tool calls": []}
-    for event, span, outcome, grounds in story.decisions(events):
+    for event, span, outcome, grounds in inspection.decisions(events):
         text = ": ".join(filter(None, (outcome, grounds)))
         if isinstance(event, ev.Verdict):
             lanes["Verdicts"].append(_Mark(event.time, span, style.YELLOW, text))
         else:
             colour = style.RED if event.decision == "interruption" else style.GREEN
             lanes["Overlaps"].append(_Mark(event.time, span, colour, text))
-    for run in story.tool_runs(events):
+    for run in inspection.tool_runs(events):
         span, colour = (run.start, run.result.time if run.result else run.start), style.RED
         text = f"{run.call.name} {run.call.arguments[:60]}: {run.outcome[:80]}"
         lanes["Tool calls"].append(_Mark(run.call.time, span, colour if run.result else style.GREY, text))

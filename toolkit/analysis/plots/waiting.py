@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 
 from toolkit.analysis.latency import STAGES, mean_stages, turn_figures
 from toolkit.analysis.names import STAGE_NAMES, counted
-from toolkit.analysis.playback import attempts_by_turn
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, plain
+from toolkit.analysis.trace.replies import attempts_by_turn
 from toolkit.errors import require
 
 Stages: TypeAlias = Mapping[str, float]

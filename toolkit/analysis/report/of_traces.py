@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from toolkit import events as ev
-from toolkit.analysis import plots, story
+from toolkit.analysis import plots
 from toolkit.analysis.display import turn_rows
 from toolkit.analysis.latency import TurnFigures, mean_stages, turn_figures
-from toolkit.analysis.playback import join_sound, only
 from toolkit.analysis.report.sections import MAX_SETUPS, Block, Section, by_turn_block, latency_block, table
-from toolkit.analysis.trace import Trace
+from toolkit.analysis.trace import Trace, inspection
+from toolkit.analysis.trace.replies import join_sound, only
 from toolkit.generation.chat import Settings
 from toolkit.options import declared
 from toolkit.turn_taking import TurnTaking
@@ -59,7 +59,10 @@ def _tiles(turns: Sequence[TurnFigures]) -> dict[str, float | None]:
 
 def _section(name: str, trace: Trace, turns: Sequence[TurnFigures], share: int) -> Section:
     """The report's limits are divided among its `share` traces."""
-    dropped, settings = story.dropped_turns(trace.events), story.settings_by_turn(trace.events, trace.meta)
+    dropped, settings = (
+        inspection.dropped_turns(trace.events),
+        inspection.settings_by_turn(trace.events, trace.meta),
+    )
     header, *rows = turn_rows(turns, dropped)
     blocks = table("Turns", list(map(str, header)), rows)
     blocks += _settings({turn.turn: settings[turn.turn] for turn in turns})
@@ -84,7 +87,7 @@ def _section(name: str, trace: Trace, turns: Sequence[TurnFigures], share: int) 
 def _warnings(trace: Trace) -> list[str]:
     if trace.cut_at:
         return [f"This trace was cut off in the middle of line {trace.cut_at:,}. What came after is missing."]
-    turn = story.unfinished_turn(trace.events)
+    turn = inspection.unfinished_turn(trace.events)
     return [] if turn is None else [f"This trace stops before turn {turn} ends, so it may have been cut off."]
 
 
@@ -137,7 +140,7 @@ def _turn(figures: TurnFigures, events: Sequence[ev.Event], drawn: bool) -> Bloc
 
 def _log(events: Sequence[ev.Event]) -> list[Block]:
     decisions = [
-        (each.event.turn, each.outcome, each.grounds) for each in story.decisions(events) if each.grounds
+        (each.event.turn, each.outcome, each.grounds) for each in inspection.decisions(events) if each.grounds
     ]
     tools = [
         (
@@ -147,7 +150,7 @@ def _log(events: Sequence[ev.Event]) -> list[Block]:
             run.outcome[:500],
             1000 * (run.result.time - run.start) if run.result else None,
         )
-        for run in story.tool_runs(events)
+        for run in inspection.tool_runs(events)
     ]
     return [
         *table("Verdicts and overlaps", ("Turn", "Decision", "Evidence"), decisions),

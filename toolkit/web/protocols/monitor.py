@@ -8,7 +8,7 @@ from typing import Any
 
 from toolkit import events as ev
 from toolkit.analysis.latency import turn_figures
-from toolkit.analysis.records import lighten
+from toolkit.analysis.trace.records import lighten
 from toolkit.conversation import Conversation
 from toolkit.events import Event
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from toolkit import events as ev
 from toolkit.analysis.latency import TurnFigures, turn_figures
-from toolkit.analysis.playback import join_sound
-from toolkit.analysis.records import Configured, outline
-from toolkit.analysis.story import dropped_turns, settings_by_turn
 from toolkit.analysis.trace import Trace
+from toolkit.analysis.trace.inspection import dropped_turns, settings_by_turn
+from toolkit.analysis.trace.records import Configured, outline
+from toolkit.analysis.trace.replies import join_sound
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat
 from toolkit.generation.snapshot import Snapshot

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from toolkit.analysis.bench_options import BenchOptions
-from toolkit.analysis.conditions import Conditions
-from toolkit.analysis.manifest import Clip
-from toolkit.analysis.measure import Loader
-from toolkit.analysis.results import Results
-from toolkit.analysis.sweep import Progress, sweep
-from toolkit.engine import Engine
-from toolkit.generation.chat import Settings
-from toolkit.io.output import PathLike
-from toolkit.models.options import EngineOptions
-from toolkit.turn_taking import TurnTaking
+if TYPE_CHECKING:  # the command line reads `options` before it may load anything slow
+    from toolkit.analysis.bench.options import BenchOptions
+    from toolkit.analysis.bench.runner import Loader
+    from toolkit.analysis.conditions import Conditions
+    from toolkit.analysis.manifest import Clip
+    from toolkit.analysis.results import Results
+    from toolkit.analysis.sweep import Progress
+    from toolkit.engine import Engine
+    from toolkit.generation.chat import Settings
+    from toolkit.io.output import PathLike
+    from toolkit.models.options import EngineOptions
+    from toolkit.turn_taking import TurnTaking
 
 
 def bench(
@@ -30,6 +32,8 @@ def bench(
     conditions: Conditions | None = None,
 ) -> Results:
     """Play clips and conversations to an engine, hands-free. This is a `sweep` over nothing."""
+    from toolkit.analysis.sweep import sweep
+
     return sweep(
         clips,
         {},

@@ -15,18 +15,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from toolkit.analysis import resuming
-from toolkit.analysis.bench_options import BenchOptions
-from toolkit.analysis.checks import check_plays
+from toolkit.analysis.bench.options import BenchOptions
+from toolkit.analysis.bench.plan import Play, plan, read_scripts
+from toolkit.analysis.bench.runner import Job, Loader, Meter, Outcome, machine
 from toolkit.analysis.cluster import Cluster, measure_on
 from toolkit.analysis.conditions import Conditions
-from toolkit.analysis.duplex_outputs import check_places, save_output, withdraw_output
 from toolkit.analysis.grid import Setup, check_grid, label, loads_models, points, shown
 from toolkit.analysis.manifest import Clip, read_manifest
-from toolkit.analysis.measure import Job, Loader, Meter, Outcome, machine
-from toolkit.analysis.plan import Play, plan, read_scripts
-from toolkit.analysis.results import Results, Row
+from toolkit.analysis.results import Results, Row, resuming
 from toolkit.analysis.results_file import key, resume
+from toolkit.analysis.sweep.checks import check_plays
+from toolkit.analysis.sweep.duplex_outputs import check_places, save_output, withdraw_output
 from toolkit.analysis.trace import hardware
 from toolkit.engine import Engine
 from toolkit.errors import InputError, ToolkitError, require

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from toolkit.analysis import statistics
 from toolkit.analysis.latency import STAGES
 from toolkit.analysis.names import STAGE_NAMES
-from toolkit.analysis.statistics import Estimate, Statistic, Table
+from toolkit.analysis.results import statistics
+from toolkit.analysis.results.statistics import Estimate, Statistic, Table
 from toolkit.errors import require
 from toolkit.io.output import PathLike, atomic_write
 
@@ -167,7 +167,7 @@ class Results:
 
     def curve(self) -> pd.DataFrame:
         """Cut-ins against waiting time, for a run with `curve`. Each setup is a `judge`. No model runs."""
-        from toolkit.analysis.curve import replay_patience
+        from toolkit.analysis.bench.curve import replay_patience
 
         judges: dict[str, list[Any]] = {}
         lone = str((self.meta.get("options") or {}).get("end_of_turn") or "default")

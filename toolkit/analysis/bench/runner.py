@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from toolkit.analysis import calls, experiments, overlap
-from toolkit.analysis.bench_options import BenchOptions
+from toolkit.analysis import experiments
+from toolkit.analysis.bench import calls, overlap
+from toolkit.analysis.bench.options import BenchOptions
+from toolkit.analysis.bench.plan import Play
+from toolkit.analysis.bench.rows import Take, raise_faults, take_figures
+from toolkit.analysis.bench.scoring import Scorer
 from toolkit.analysis.conditions import Line
-from toolkit.analysis.figures import Take, raise_faults, take_figures
 from toolkit.analysis.grid import Setup
 from toolkit.analysis.manifest import Clip
-from toolkit.analysis.plan import Play
 from toolkit.analysis.replay import LEAD, Caller, find_speech_end, replay_clock
 from toolkit.analysis.results import Row
-from toolkit.analysis.scoring import Scorer
 from toolkit.analysis.trace import Trace, hardware
 from toolkit.conversation import Conversation
 from toolkit.engine import Engine
@@ -117,7 +118,7 @@ class Meter:
 
     def _judge(self, engine: Engine, job: Job) -> Iterator[Row]:
         """Each turn is heard on its own, also one from a conversation or a call."""
-        from toolkit.analysis.curve import hear_turn  # it loads pandas
+        from toolkit.analysis.bench.curve import hear_turn  # it loads pandas
 
         for clip, samples, rate, line in self._sounds(job):
             if clip.turns and (agent := job.sounds[-1]):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolkit import events as ev
-from toolkit.analysis.records import Configured
+from toolkit.analysis.trace.records import Configured
 from toolkit.events import Event
 
 OVERLAPS = {"faint": "faint voice", "undecided": "undecided overlap"}  # the others are called as they are

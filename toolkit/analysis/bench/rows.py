@@ -10,12 +10,12 @@ import numpy as np
 
 from toolkit import events as ev
 from toolkit.analysis import quality
+from toolkit.analysis.bench.scoring import Scorer, error_figures
 from toolkit.analysis.grid import Setup
 from toolkit.analysis.latency import TurnFigures, turn_figures
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.replay import Playback
 from toolkit.analysis.results import Row
-from toolkit.analysis.scoring import Scorer, error_figures
 from toolkit.engine import Engine
 from toolkit.errors import ModelError
 from toolkit.events import Event

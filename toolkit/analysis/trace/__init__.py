@@ -18,13 +18,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
 import psutil
 
-from toolkit.analysis import records
-from toolkit.analysis.chrome import chrome_trace
-from toolkit.analysis.display import summary
-from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.names import counted
-from toolkit.analysis.playback import join_sound
-from toolkit.analysis.tables import event_table, turn_table
+from toolkit.analysis.trace import records
+from toolkit.analysis.trace.replies import join_sound
 from toolkit.errors import InputError, require
 from toolkit.events import Event, Samples
 from toolkit.io.output import PathLike, atomic_write, cause, one_line
@@ -82,15 +78,22 @@ class Trace:
 
     def save_chrome(self, path: PathLike) -> None:
         """Write Chrome's trace format, which Perfetto opens."""
+        from toolkit.analysis.trace.chrome import chrome_trace
+
         with atomic_write(path) as temporary:
             temporary.write_text(json.dumps(chrome_trace(self.events[:], self.meta), default=str))
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each event. Times are seconds from the first, and arrays are given by their lengths."""
+        from toolkit.analysis.tables import event_table
+
         return event_table(self.events[:])
 
     def turns(self) -> pd.DataFrame:
         """A row of `TurnFigures` for each turn, with a column such as `voice_ms` for each stage."""
+        from toolkit.analysis.latency import turn_figures
+        from toolkit.analysis.tables import turn_table
+
         return turn_table(turn_figures(self.events[:]))
 
     def sound(self, side: Literal["user", "reply"], turn: int | None = None) -> tuple[Samples, int]:
@@ -99,6 +102,8 @@ class Trace:
         return join_sound([event for event in self.events[:] if turn in (None, event.turn)], side)
 
     def _repr_html_(self) -> str:
+        from toolkit.analysis.display import summary
+
         return summary(self.events[:], self.meta)
 
     def __repr__(self) -> str:

@@ -6,10 +6,10 @@ import gc
 import logging
 from collections.abc import Sequence
 
+from toolkit.analysis.bench.plan import Play
+from toolkit.analysis.bench.runner import Loader, Meter
 from toolkit.analysis.experiments import user_voice
 from toolkit.analysis.grid import Point, label
-from toolkit.analysis.measure import Loader, Meter
-from toolkit.analysis.plan import Play
 from toolkit.errors import require
 from toolkit.io.audio_files import read_audio
 from toolkit.io.output import make_folder

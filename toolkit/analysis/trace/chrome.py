@@ -8,9 +8,9 @@ from typing import Any
 from toolkit import events as ev
 from toolkit.analysis.latency import stage_times
 from toolkit.analysis.names import STAGE_NAMES
-from toolkit.analysis.playback import Attempt, attempts_by_turn
-from toolkit.analysis.records import Outline, to_record
-from toolkit.analysis.story import tool_runs
+from toolkit.analysis.trace.inspection import tool_runs
+from toolkit.analysis.trace.records import Outline, to_record
+from toolkit.analysis.trace.replies import Attempt, attempts_by_turn
 from toolkit.events import Event
 
 LANES = ("turns", "latency", "user audio", "transcripts", "prefill", "tokens", "speech", "playback", "tools")

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from toolkit import events as ev
-from toolkit.analysis.records import Outline, outline
+from toolkit.analysis.trace.records import Outline, outline
 from toolkit.events import Event, Samples
 from toolkit.streams.audio import resample
 from toolkit.streams.player import PlayedChunk, Player
