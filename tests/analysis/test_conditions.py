@@ -4,7 +4,7 @@ import pytest
 from tests.analysis.benches import stop_time, write_clips
 from tests.fakes import RATE, fake_engine, silence, tone
 from toolkit import TurnTaking, save_audio
-from toolkit.analysis.conditions import Conditions, Line
+from toolkit.analysis.conditions import Conditions, SimulatedChannel
 from toolkit.analysis.sweep import BenchOptions, sweep
 
 NOISE = np.random.default_rng(0).normal(0, 0.1, 3 * 8000).astype(np.float32)
@@ -17,7 +17,7 @@ def decibels(samples):
 @pytest.mark.parametrize("snr", [-5, 20])
 def test_the_snr_is_against_speech_without_its_pauses_and_the_noise_is_seeded(snr):
     def background(seed):
-        line = Line(Conditions(snr=snr), seed)
+        line = SimulatedChannel(Conditions(snr=snr), seed)
         line.add_noise(NOISE, 8000, np.concatenate([tone(1), silence(5)]), RATE)
         return np.concatenate([line.background(320) for _ in range(500)])
 
@@ -28,7 +28,7 @@ def test_the_snr_is_against_speech_without_its_pauses_and_the_noise_is_seeded(sn
 @pytest.mark.parametrize(("hertz", "kept"), [(100, False), (400, True), (3000, True), (5000, False)])
 def test_a_telephone_keeps_its_band(hertz, kept):
     sound = tone(1, hertz=hertz)
-    loss = decibels(sound) - decibels(Line(Conditions(telephone=True)).carry(sound, RATE))
+    loss = decibels(sound) - decibels(SimulatedChannel(Conditions(telephone=True)).carry(sound, RATE))
     assert loss < 0.1 if kept else loss > 25
 
 

@@ -126,13 +126,13 @@ def test_a_figure_by_turn_is_the_median_over_conversations():
         draw(plots.by_turn, Results(rows), "speed")
 
 
-CURVE = pd.DataFrame({"judge": ["a", "_b", "a"], "wait_ms": [600, 300, 300], "cut_ins": [0.1, 0.2, 0.4]})
+CURVE = pd.DataFrame({"judge": ["a", "_b", "a"], "wait_ms": [600, 300, 300], "premature": [0.1, 0.2, 0.4]})
 
 
 def test_each_judge_has_a_curve_of_cut_ins():
     ax = draw(plots.cut_in_curve, CURVE)
     assert line(ax, " a") == [[300, 0.4], [600, 0.1]] and len(ax.get_legend().texts) == 2
-    for wrong, cause in (CURVE.drop(columns="judge"), "lacks judge"), (CURVE.assign(cut_ins=40), "0 to 1"):
+    for wrong, cause in (CURVE.drop(columns="judge"), "lacks judge"), (CURVE.assign(premature=40), "0 to 1"):
         with pytest.raises(InputError, match=cause):
             draw(plots.cut_in_curve, wrong)
 

@@ -145,9 +145,12 @@ def test_the_curve_comes_from_one_pass_and_predicts_what_playing_gives(run):
     played = json.loads(run(line, engine=engine)[1])["summary"]
     run(f"{line} --curve --out curve.jsonl", engine=engine)
     stored = json.loads(run(f"{line} --curve --out curve.jsonl --table curve.md")[1])  # no model is loaded
-    means = {row["figure"]: row["value"] for row in played + stored["summary"] if row["statistic"] == "mean"}
-    assert means["cut_in"] == means["premature"] == 0.5 and means["wait_ms"] == 600
-    fixed = {row["wait_ms"]: row["cut_ins"] for row in stored["curve"] if row["judge"] == "silence alone"}
+    heard, judged = (
+        {row["figure"]: row["value"] for row in rows if row["statistic"] == "mean"}
+        for rows in (played, stored["summary"])
+    )
+    assert heard["premature"] == judged["premature"] == 0.5 and judged["wait_ms"] == 600
+    fixed = {row["wait_ms"]: row["premature"] for row in stored["curve"] if row["judge"] == "silence alone"}
     assert (fixed[250], fixed[500], fixed[1000]) == (1, 0.5, 0) and "silence alone" in Path(
         "curve.md"
     ).read_text()

@@ -193,5 +193,5 @@ def test_the_curve_replays_what_a_live_conversation_does():
     assert [round(turn[0].seconds, 1) for turn in turns] == [0.4, 1.0]
     for most, share in ((0.5, 1.0), (2.5, 0.5)):
         live = [bool(Call(engine, max_patience=most).send(clip).events("audio")) for clip in clips]
-        assert outcome(turns, TurnTaking(max_patience=most))["cut_ins"] == np.mean(live) == share
+        assert outcome(turns, TurnTaking(max_patience=most))["premature"] == np.mean(live) == share
     assert set(cut_in_curve({"fake": turns}).judge) == {"fake", "silence alone"}

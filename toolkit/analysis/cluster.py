@@ -1,4 +1,4 @@
-"""Measures jobs on Ray workers, each with cores and an engine of its own."""
+"""Measures trials on Ray workers, each with cores and an engine of its own."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from toolkit.analysis.bench.runner import Job, Meter, Outcome, failed
+from toolkit.analysis.bench.runner import Outcome, Runner, Trial, failed
 from toolkit.analysis.grid import Setup
 from toolkit.analysis.user_code import install, sources
 from toolkit.errors import InputError, ModelError, ToolkitError, require
@@ -26,7 +26,7 @@ from toolkit.models.hub import first_line
 from toolkit.models.loading import PRESETS
 from toolkit.models.options import EngineOptions
 
-ATTEMPTS = 3  # workers that may die on one job, or in a row while starting
+ATTEMPTS = 3  # workers that may die on one trial, or in a row while starting
 OBJECT_STORE_BYTES = 2**29
 PATIENCE = 60.0  # seconds before saying that the cluster is busy
 CONNECT_TIMEOUT = 10.0  # seconds
@@ -57,14 +57,14 @@ class Cluster:
 
 
 def measure_on(
-    cluster: Cluster, meter: Meter, jobs: Iterator[Job], setups: Sequence[Setup]
+    cluster: Cluster, runner: Runner, trials: Iterator[Trial], setups: Sequence[Setup]
 ) -> Iterator[Outcome]:
-    """Outcomes in the order they finish. A worker that dies is replaced, and its job is tried again."""
+    """Outcomes in the order they finish. A worker that dies is replaced, and its trial is tried again."""
     with _connected(cluster) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cluster = replace(cluster, gpus=_count_gpus(cluster, [setup.models for setup in setups], nodes))
         named = [value for setup in setups for value in setup.values().values()]
-        pool = _Pool(ray, cluster, meter, jobs, sources([*named, *meter.options.score]))
+        pool = _Pool(ray, cluster, runner, trials, sources([*named, *runner.options.score]))
         try:
             yield from pool.run(_count_workers(cluster, nodes))
         finally:
@@ -78,50 +78,50 @@ class _Worker:
     def __init__(self, code: dict[str, bytes]) -> None:
         self._folder = install(code)  # before anything that needs it is unpickled
 
-    def start(self, meter: bytes, threads: int) -> None:
+    def start(self, runner: bytes, threads: int) -> None:
         os.environ["TOOLKIT_THREADS"] = str(threads)  # read when the first model loads
-        self._meter: Meter = pickle.loads(meter)
+        self._runner: Runner = pickle.loads(runner)
 
-    def measure(self, job: bytes) -> Outcome:
-        return self._meter.measure(pickle.loads(job))
+    def measure(self, trial: bytes) -> Outcome:
+        return self._runner.measure(pickle.loads(trial))
 
 
 class _Pool:
     def __init__(
-        self, ray: Any, cluster: Cluster, meter: Meter, jobs: Iterator[Job], code: dict[str, bytes]
+        self, ray: Any, cluster: Cluster, runner: Runner, trials: Iterator[Trial], code: dict[str, bytes]
     ) -> None:
-        self._ray, self._cluster, self._meter, self._jobs, self._code = ray, cluster, meter, jobs, code
+        self._ray, self._cluster, self._runner, self._trials, self._code = ray, cluster, runner, trials, code
         self._actor = ray.remote(num_cpus=cluster.threads, num_gpus=cluster.gpus)(_Worker)
         self._pack = import_module("ray.cloudpickle").dumps
         self.workers: list[Any] = []
-        self._waiting: deque[tuple[Job, int]] = deque()  # each with the workers that it has outlived
-        self._calls: dict[Any, tuple[Any, Job | None, int]] = {}  # a worker that is starting has no job
+        self._waiting: deque[tuple[Trial, int]] = deque()  # each with the workers that it has outlived
+        self._calls: dict[Any, tuple[Any, Trial | None, int]] = {}  # a worker that is starting has no trial
 
     def run(self, workers: int) -> Iterator[Outcome]:
         for _ in range(workers):
             self._start(0)
-        while self._has_work() or any(job for _, job, _ in self._calls.values()):
+        while self._has_work() or any(trial for _, trial, _ in self._calls.values()):
             done, _ = self._ray.wait(list(self._calls), timeout=PATIENCE)
             if done:
                 yield from self._finish(done[0])
-            elif not any(job for _, job, _ in self._calls.values()):
+            elif not any(trial for _, trial, _ in self._calls.values()):
                 log.info("Waiting for %d free cores on the cluster", self._cluster.threads)
 
     def _has_work(self) -> bool:
-        if not self._waiting and (job := next(self._jobs, None)):
-            self._waiting.append((job, 0))
+        if not self._waiting and (trial := next(self._trials, None)):
+            self._waiting.append((trial, 0))
         return bool(self._waiting)
 
     def _start(self, deaths: int) -> None:
         self.workers.append(worker := self._actor.remote(self._code))
-        self._calls[worker.start.remote(self._pack(self._meter), self._cluster.threads)] = (
+        self._calls[worker.start.remote(self._pack(self._runner), self._cluster.threads)] = (
             worker,
             None,
             deaths,
         )
 
     def _finish(self, call: Any) -> Iterator[Outcome]:
-        worker, job, deaths = self._calls.pop(call)
+        worker, trial, deaths = self._calls.pop(call)
         errors = self._ray.exceptions
         try:
             outcome = self._ray.get(call)
@@ -131,25 +131,25 @@ class _Pool:
             raise ModelError(f"a Ray worker failed: {first_line(error.cause)}") from error
         except errors.RayError as error:
             self._ray.kill(worker)
-            yield from self._replace(job, deaths + 1, error)
+            yield from self._replace(trial, deaths + 1, error)
             return
         if self._has_work():
             following, outlived = self._waiting.popleft()
             self._calls[worker.measure.remote(self._pack(following))] = worker, following, outlived
         else:
             self._ray.kill(worker)  # its cores are free for others
-        if job:
+        if trial:
             yield outcome
 
-    def _replace(self, job: Job | None, deaths: int, error: Exception) -> Iterator[Outcome]:
-        if job is None and deaths >= ATTEMPTS:
+    def _replace(self, trial: Trial | None, deaths: int, error: Exception) -> Iterator[Outcome]:
+        if trial is None and deaths >= ATTEMPTS:
             raise ModelError(f"Ray's workers cannot start; is the toolkit on every node? {first_line(error)}")
         log.warning("A worker died, and is being replaced")
-        self._start(0 if job else deaths)
-        if job and deaths < ATTEMPTS:
-            self._waiting.appendleft((job, deaths))
-        elif job:
-            yield failed(job.play.rows, f"{deaths} workers died on it; is memory short?")
+        self._start(0 if trial else deaths)
+        if trial and deaths < ATTEMPTS:
+            self._waiting.appendleft((trial, deaths))
+        elif trial:
+            yield failed(trial.play.rows, f"{deaths} workers died on it; is memory short?")
 
 
 def _count_gpus(cluster: Cluster, engines: Sequence[EngineOptions], nodes: list[dict[str, float]]) -> float:

@@ -38,7 +38,7 @@ class Conditions(Options):
     )
 
 
-class Line:
+class SimulatedChannel:
     """The conditions of one play. The same `seed` gives the same noise and the same delays."""
 
     def __init__(self, conditions: Conditions | None = None, seed: str = "") -> None:

@@ -65,7 +65,7 @@ def outcome(turns: Sequence[Sequence[Silence]], options: TurnTaking) -> dict[str
     require(heard := [turn for turn in turns if turn], "no speech was found in any recording")
     waits = [1000 * turn[-1].wait(options) for turn in heard]
     return {
-        "cut_ins": float(np.mean([any(p.wait(options) < p.seconds for p in turn[:-1]) for turn in heard])),
+        "premature": float(np.mean([any(p.wait(options) < p.seconds for p in turn[:-1]) for turn in heard])),
         "wait_ms": float(np.mean(waits)),
         "wait_p50_ms": float(np.median(waits)),
         "wait_p90_ms": float(np.percentile(waits, 90)),

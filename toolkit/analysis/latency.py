@@ -10,7 +10,7 @@ from statistics import fmean, median
 from toolkit import events as ev
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.analysis.trace.records import Outline
-from toolkit.analysis.trace.replies import Attempt, attempts_by_turn, first, only, sounds
+from toolkit.analysis.trace.replies import CandidateReply, candidates_by_turn, first, only, sounds
 from toolkit.events import Event
 
 STAGES = tuple(STAGE_NAMES)
@@ -54,11 +54,11 @@ def turn_figures(events: Iterable[Event]) -> list[TurnFigures]:
     """The figures of each turn that was closed or answered. One that held only noise has empty texts."""
     figures: list[TurnFigures] = []
     cache = 0, 0
-    for turn, attempts in attempts_by_turn(events).items():
-        everything = [event for attempt in attempts for event in attempt.events]
+    for turn, candidates in candidates_by_turn(events).items():
+        everything = [event for candidate in candidates for event in candidate.events]
         closed = any(isinstance(event, ev.TurnEnd | ev.Text | ev.End) for event in everything)
-        if closed or attempts[-1].chunks:
-            figures.append(_figures(turn, attempts, everything, cache))
+        if closed or candidates[-1].chunks:
+            figures.append(_figures(turn, candidates, everything, cache))
         cache = _cache_after(everything, cache)
     return figures
 
@@ -75,29 +75,29 @@ def latency(speech_end: float | None, time: float | None) -> float | None:
     return None if speech_end is None or time is None or time < speech_end else time - speech_end
 
 
-def speech_end(attempt: Attempt) -> float | None:
+def speech_end(candidate: CandidateReply) -> float | None:
     """The clock time that latency counts from. A duplex model's turn has one only with `Speech` events."""
-    if closed := first(ev.TurnEnd, attempt.events):
-        marks = list(only(ev.Speech, takewhile(lambda event: event is not closed, attempt.events)))
+    if closed := first(ev.TurnEnd, candidate.events):
+        marks = list(only(ev.Speech, takewhile(lambda event: event is not closed, candidate.events)))
         return min(marks[-1].at, closed.time) if marks and not marks[-1].active else closed.time
-    mark = _speech_at_onset(attempt)
+    mark = _speech_at_onset(candidate)
     return mark.at if mark and not mark.active else None
 
 
-def stage_times(attempt: Attempt) -> dict[str, tuple[float, float]]:
+def stage_times(candidate: CandidateReply) -> dict[str, tuple[float, float]]:
     """When each stage began and ended. One whose end the engine does not show is part of the next."""
-    start, onset = speech_end(attempt), attempt.onset
+    start, onset = speech_end(candidate), candidate.onset
     if start is None or onset is None or onset < start:
         return {}
     stages = {}
-    for name, milestone in (_milestones(attempt) | {"lead_in": onset}).items():
+    for name, milestone in (_milestones(candidate) | {"lead_in": onset}).items():
         stages[name] = start, (start := min(max(milestone, start), onset))
     return stages
 
 
-def _milestones(attempt: Attempt) -> dict[str, float]:
+def _milestones(candidate: CandidateReply) -> dict[str, float]:
     """When each stage ended, in their order. A tool runs only once its reply has been released."""
-    reply, release = attempt.reply, first(ev.Release, attempt.events)
+    reply, release = candidate.reply, first(ev.Release, candidate.events)
     frames, audio = first(ev.Frames, reply), first(Outline, sounds("reply", reply))
     results = [result for result in only(ev.ToolResult, reply) if audio and result.time <= audio.time]
     ends: dict[str, Event | None] = {
@@ -118,20 +118,22 @@ def _milestones(attempt: Attempt) -> dict[str, float]:
     return {name: event.time for name, event in (ends | {"patience": release}).items() if event}
 
 
-def _speech_at_onset(attempt: Attempt) -> ev.Speech | None:
-    onset = attempt.onset
-    marks = [mark for mark in only(ev.Speech, attempt.events) if onset is None or mark.at <= onset]
+def _speech_at_onset(candidate: CandidateReply) -> ev.Speech | None:
+    onset = candidate.onset
+    marks = [mark for mark in only(ev.Speech, candidate.events) if onset is None or mark.at <= onset]
     return max(reversed(marks), key=lambda mark: mark.at, default=None)
 
 
-def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tuple[int, int]) -> TurnFigures:
-    *retracted, attempt = attempts
-    reply, start, onset = attempt.reply, speech_end(attempt), attempt.onset
+def _figures(
+    turn: int, candidates: list[CandidateReply], events: list[Event], cache: tuple[int, int]
+) -> TurnFigures:
+    *retracted, candidate = candidates
+    reply, start, onset = candidate.reply, speech_end(candidate), candidate.onset
     tokens, audio, end = list(only(ev.Token, reply)), sounds("reply", reply), first(ev.End, reply)
     gaps = tuple(1000 * (b.time - a.time) for a, b in pairwise(tokens))
     seconds = sum(chunk.seconds for chunk in audio)
-    finals = [event.text for event in only(ev.Transcript, attempt.events) if event.final]
-    cuts = list(only(ev.Interrupt, attempt.events))
+    finals = [event.text for event in only(ev.Transcript, candidate.events) if event.final]
+    cuts = list(only(ev.Interrupt, candidate.events))
     wasted = [event for earlier in retracted for event in earlier.reply]
     token = first(ev.Token, reply) or first(ev.Text, reply)
     context = _cache_after([*takewhile(lambda event: event is not end, events)], cache)
@@ -148,13 +150,13 @@ def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tup
         unheard=cuts[-1].unheard if cuts else "",
         reason=end.reason if end else None if first(ev.TurnEnd, reply) or not retracted else "cancelled",
         latency_ms=since_speech(onset),
-        stages={name: 1000 * (b - a) for name, (a, b) in stage_times(attempt).items()},
+        stages={name: 1000 * (b - a) for name, (a, b) in stage_times(candidate).items()},
         first_token_ms=since_speech(token.time if token else None),
         first_audio_ms=since_speech(audio[0].time if audio else None),
-        premature=any(earlier.onset is not None for earlier in retracted) or _talked_over(attempt),
+        premature=any(earlier.onset is not None for earlier in retracted) or _talked_over(candidate),
         interrupted=bool(cuts),
-        underruns=len(attempt.underruns),
-        underrun_ms=1000.0 * sum(stop - empty for empty, stop in attempt.underruns),
+        underruns=len(candidate.underruns),
+        underrun_ms=1000.0 * sum(stop - empty for empty, stop in candidate.underruns),
         tokens=len(tokens) if counted else None,
         token_gap_ms=median(gaps) if gaps else None,
         token_gaps_ms=gaps,
@@ -170,13 +172,13 @@ def _figures(turn: int, attempts: list[Attempt], events: list[Event], cache: tup
     )
 
 
-def _talked_over(attempt: Attempt) -> bool:
+def _talked_over(candidate: CandidateReply) -> bool:
     """Whether a duplex model became audible while the user was speaking."""
-    if (onset := attempt.onset) is None:
+    if (onset := candidate.onset) is None:
         return False
-    if (start := speech_end(attempt)) is not None:
+    if (start := speech_end(candidate)) is not None:
         return onset < start
-    mark = _speech_at_onset(attempt)
+    mark = _speech_at_onset(candidate)
     return bool(mark and mark.active)
 
 

@@ -10,7 +10,7 @@ from time import perf_counter, sleep
 import numpy as np
 
 from toolkit import events as ev
-from toolkit.analysis.conditions import Line
+from toolkit.analysis.conditions import SimulatedChannel
 from toolkit.analysis.latency import latency
 from toolkit.conversation import Conversation
 from toolkit.engine import Engine
@@ -134,7 +134,7 @@ class Caller:
     conversation: Conversation
     rate: int
     real_time: bool = False
-    line: Line = field(default_factory=Line)
+    line: SimulatedChannel = field(default_factory=SimulatedChannel)
 
     @property
     def now(self) -> float:

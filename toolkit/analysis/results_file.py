@@ -123,7 +123,7 @@ def _parse(lines: Iterator[bytes], path: Path) -> Results:
             break
         if line.strip():
             require(_is_row(row := _decode(line)), f"line {number} is not a row of results")
-            rows[key(row)] = row
+            rows[key(row)] = {"premature" if name == "cut_in" else name: v for name, v in row.items()}
     return _without_secrets(list(rows.values()), meta)
 
 

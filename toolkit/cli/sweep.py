@@ -83,7 +83,7 @@ def sweep(
     values = (read_grid(grid) if grid else {}) | parse_grid(vary or [])
     require(values, "there is nothing to sweep; give --vary NAME=A,B or --grid FILE")
     scores = objective if objective and options.score else ()  # their names are known only once they have run
-    always = ["wait_ms", "cut_in"] if options.curve else ["latency_ms", "premature"]
+    always = ["wait_ms", "premature"] if options.curve else ["latency_ms", "premature"]
     chosen = check_figures([*always, *objective], scores) if objective else []
     require(options.judge or "reply_word_error" not in chosen, "reply_word_error needs --judge")
     require(options.naturalness or "naturalness" not in chosen, "naturalness needs --naturalness")

@@ -125,7 +125,7 @@ def progress_bar() -> Iterator[Progress]:
 
 def _print_tables(results: Results, swept: bool) -> None:
     tables = _front(results) if swept else {"": _summary(results)}
-    for title, cells in (tables | ({CURVE: _curve(results)} if "cut_in" in results.figures else {})).items():
+    for title, cells in (tables | ({CURVE: _curve(results)} if "wait_ms" in results.figures else {})).items():
         print(title and f"\n{title}\n", end="")
         _print(cells)
     print(
@@ -164,13 +164,13 @@ def _curve(results: Results) -> Cells:
     for row in results.curve().itertuples():
         patience = " to ".join(dict.fromkeys(f"{s:g}" for s in (row.min_patience, row.max_patience)))
         waits = (f"{ms:.0f}" for ms in (row.wait_ms, row.wait_p50_ms, row.wait_p90_ms))
-        table.append([row.judge, patience, f"{row.cut_ins:.1%}", *waits])
+        table.append([row.judge, patience, f"{row.premature:.1%}", *waits])
     return table
 
 
 def _print_json(results: Results, swept: bool) -> None:
     tables = {"summary": results.summary()} | (
-        {"curve": results.curve()} if "cut_in" in results.figures else {}
+        {"curve": results.curve()} if "wait_ms" in results.figures else {}
     )
     if swept:
         tables = {"pareto": results.pareto(), "comparisons": results.compare(), **tables}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.analysis import endpointing
-from toolkit.analysis.conditions import Line
+from toolkit.analysis.conditions import SimulatedChannel
 from toolkit.analysis.endpointing import Silence
 from toolkit.analysis.replay import LEAD
 from toolkit.engine import Engine
@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
 
 def hear_turn(
-    engine: Engine, samples: Samples, rate: int, speech_end: float, line: Line, options: TurnTaking
+    engine: Engine,
+    samples: Samples,
+    rate: int,
+    speech_end: float,
+    line: SimulatedChannel,
+    options: TurnTaking,
 ) -> dict[str, Any]:
     """The turn's `silences`, and what `options` would make of them. JSON has no infinity for the last."""
     audio = line.carry(np.pad(samples, (int(LEAD * rate), int(MAX_PATIENCE * rate))), rate)
@@ -31,7 +36,7 @@ def hear_turn(
     replayed = endpointing.outcome([silences], options)
     return {
         "wait_ms": replayed["wait_ms"],
-        "cut_in": bool(replayed["cut_ins"]),
+        "premature": bool(replayed["premature"]),
         "silences": [[s.seconds if s.seconds < math.inf else None, s.verdicts] for s in silences],
     }
 

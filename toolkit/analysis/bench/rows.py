@@ -34,7 +34,7 @@ OF_THE_ANSWER = (
 OF_ALL_TURNS = ("retractions", "wasted_tokens", "wasted_ms")
 
 
-class Take(NamedTuple):
+class PlayedTurn(NamedTuple):
     """What was heard of one turn."""
 
     clip: Clip
@@ -52,7 +52,7 @@ def raise_faults(events: Sequence[Event]) -> None:
 
 
 def take_figures(
-    takes: Sequence[Take], trace: Sequence[Event], engine: Engine, setup: Setup, scorer: Scorer
+    takes: Sequence[PlayedTurn], trace: Sequence[Event], engine: Engine, setup: Setup, scorer: Scorer
 ) -> Iterator[Row]:
     """A row for each take of one conversation, up to the first that failed, which raises."""
     turns, closed = turn_figures(trace), _closing_times(trace)

@@ -12,9 +12,9 @@ from toolkit.analysis import experiments
 from toolkit.analysis.bench import calls, overlap
 from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.bench.plan import Play
-from toolkit.analysis.bench.rows import Take, raise_faults, take_figures
+from toolkit.analysis.bench.rows import PlayedTurn, raise_faults, take_figures
 from toolkit.analysis.bench.scoring import Scorer
-from toolkit.analysis.conditions import Line
+from toolkit.analysis.conditions import SimulatedChannel
 from toolkit.analysis.grid import Setup
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.replay import LEAD, Caller, find_speech_end, replay_clock
@@ -38,7 +38,7 @@ TAIL = 0.3  # seconds of a call that are kept after a turn that is cut out of it
 
 
 @dataclass(frozen=True)
-class Job:
+class Trial:
     """All that a worker needs. It carries the audio, so that workers need not share a disk."""
 
     play: Play
@@ -54,8 +54,8 @@ class Outcome(NamedTuple):
 
 
 @dataclass
-class Meter:
-    """Measures jobs one by one, and holds one engine at a time."""
+class Runner:
+    """Measures trials one by one, and holds one engine at a time."""
 
     load: Loader
     options: BenchOptions
@@ -65,15 +65,17 @@ class Meter:
     def scorer(self) -> Scorer:
         return Scorer(self.options.judge, self.options.naturalness, self.options.score)
 
-    def measure(self, job: Job) -> Outcome:
+    def measure(self, trial: Trial) -> Outcome:
         """A fault is the `error` of its turn, and of those after it."""
-        (rows, _, clips), engine = job.play, self._engine(job.play)
+        (rows, _, clips), engine = trial.play, self._engine(trial.play)
         if isinstance(engine, ToolkitError):
             return Outcome([], unloaded=engine)
-        trace, takes, measured, fault = Trace(), list[Take](), [], None
+        trace, takes, measured, fault = Trace(), list[PlayedTurn](), [], None
         try:
             for figures in (
-                self._judge(engine, job) if self.options.curve else self._figures(engine, job, trace, takes)
+                self._judge(engine, trial)
+                if self.options.curve
+                else self._figures(engine, trial, trace, takes)
             ):
                 measured.append({name: _rounded(value) for name, value in figures.items()})
         except Exception as error:
@@ -81,7 +83,7 @@ class Meter:
         rows = [row | {"models": public(engine.info), "machine": machine()} for row in rows]
         good = [row | figures for row, figures in zip(rows, measured, strict=False)]
         cause = " ".join(redact(str(fault)).split()) or type(fault).__name__
-        sound = job.sounds[0] if clips[0].output and good and takes else None
+        sound = trial.sounds[0] if clips[0].output and good and takes else None
         return Outcome(
             good + failed(rows[len(good) :], cause).rows,
             trace if self.options.traces and good else None,
@@ -100,52 +102,54 @@ class Meter:
                 self._loaded = play.point.engine, error
         return self._loaded[1]
 
-    def _figures(self, engine: Engine, job: Job, trace: Trace, takes: list[Take]) -> Iterator[Row]:
+    def _figures(self, engine: Engine, trial: Trial, trace: Trace, takes: list[PlayedTurn]) -> Iterator[Row]:
         """Replies are scored once the conversation is over, so that scoring delays no turn."""
         try:
-            for take in self._play(engine, job, trace):
+            for take in self._play(engine, trial, trace):
                 takes.append(take)
         except Exception as error:
             fault: Exception | None = error
         else:
             fault = None
-        if job.play.clips[0].kind:
+        if trial.play.clips[0].kind:
             yield from (take.known for take in takes)
         else:
-            yield from take_figures(takes, trace.events, engine, job.play.point.setup, self.scorer)
+            yield from take_figures(takes, trace.events, engine, trial.play.point.setup, self.scorer)
         if fault:
             raise fault
 
-    def _judge(self, engine: Engine, job: Job) -> Iterator[Row]:
+    def _judge(self, engine: Engine, trial: Trial) -> Iterator[Row]:
         """Each turn is heard on its own, also one from a conversation or a call."""
         from toolkit.analysis.bench.curve import hear_turn  # it loads pandas
 
-        for clip, samples, rate, line in self._sounds(job):
-            if clip.turns and (agent := job.sounds[-1]):
+        for clip, samples, rate, line in self._sounds(trial):
+            if clip.turns and (agent := trial.sounds[-1]):
                 turns = calls.place_turns(clip.turns, samples, agent[0], rate)
                 spans = [(max(0.0, turn.start - LEAD), turn.end) for turn in turns]
                 pieces = [(samples[int(a * rate) : int((b + TAIL) * rate)], b - a) for a, b in spans]
             else:
                 pieces = [(samples, _speech_end(clip, samples, rate))]
             for piece, end in pieces:
-                yield hear_turn(engine, piece, rate, end, line, job.play.point.setup.turn_taking)
+                yield hear_turn(engine, piece, rate, end, line, trial.play.point.setup.turn_taking)
 
-    def _sounds(self, job: Job) -> list[tuple[Clip, Samples, int, Line]]:
+    def _sounds(self, trial: Trial) -> list[tuple[Clip, Samples, int, SimulatedChannel]]:
         """What the user says in each clip, and the line that carries it."""
-        (rows, (_, setup), clips), found = job.play, []
-        for row, clip, sound in zip(rows, clips, job.sounds, strict=False):
+        (rows, (_, setup), clips), found = trial.play, []
+        for row, clip, sound in zip(rows, clips, trial.sounds, strict=False):
             samples, rate = sound or _speak(setup, setup.language(clip), clip.text or "")
             samples = overlap.excerpt(clip, samples, rate) if clip.kind else samples
-            line = Line(setup.conditions, f"{setup.settings.sampling.seed} {row['clip']} {row['repeat']}")
-            if job.noise:
-                line.add_noise(*job.noise, samples, rate)
+            line = SimulatedChannel(
+                setup.conditions, f"{setup.settings.sampling.seed} {row['clip']} {row['repeat']}"
+            )
+            if trial.noise:
+                line.add_noise(*trial.noise, samples, rate)
             found.append((clip, samples, rate, line))
         return found
 
-    def _play(self, engine: Engine, job: Job, trace: Trace) -> Iterator[Take]:
-        setup, sounds = job.play.point.setup, self._sounds(job)
+    def _play(self, engine: Engine, trial: Trial, trace: Trace) -> Iterator[PlayedTurn]:
+        setup, sounds = trial.play.point.setup, self._sounds(trial)
         settings, speak = setup.settings, partial(_speak, setup, "en")
-        if job.play.clips[0].kind and settings.system == Settings.system:
+        if trial.play.clips[0].kind and settings.system == Settings.system:
             settings = replace(settings, system=overlap.STORYTELLER)
         with StreamingSession(
             engine, settings, clock=replay_clock(engine, self.options.real_time)
@@ -158,7 +162,7 @@ class Meter:
                 caller.hear_greeting()
                 if clip.kind:
                     yield _over_reply(caller, clip, samples, speak)
-                elif clip.turns and (agent := job.sounds[-1]):
+                elif clip.turns and (agent := trial.sounds[-1]):
                     yield from _call(caller, clip, samples, agent[0])
                 else:
                     yield (take := _turn(caller, clip, samples))
@@ -190,24 +194,24 @@ def _speech_end(clip: Clip, samples: Samples, rate: int) -> float:
     return end
 
 
-def _turn(caller: Caller, clip: Clip, samples: Samples) -> Take:
+def _turn(caller: Caller, clip: Clip, samples: Samples) -> PlayedTurn:
     end = _speech_end(clip, samples, caller.rate)
     text = clip.text if clip.path else experiments.spoken_words(clip.text or "")
-    return Take(clip, caller.take_turn(samples, end), {"speech_end": end, "text": text})
+    return PlayedTurn(clip, caller.take_turn(samples, end), {"speech_end": end, "text": text})
 
 
-def _call(caller: Caller, clip: Clip, samples: Samples, agent: Samples) -> Iterator[Take]:
+def _call(caller: Caller, clip: Clip, samples: Samples, agent: Samples) -> Iterator[PlayedTurn]:
     turns = calls.place_turns(clip.turns, samples, agent, caller.rate)
     call = caller.take_turn(samples, turns[-1].end)
     for turn, playback in zip(turns, calls.split_call(call, turns), strict=True):
-        yield Take(clip, playback, turn.figures)
+        yield PlayedTurn(clip, playback, turn.figures)
 
 
-def _over_reply(caller: Caller, clip: Clip, samples: Samples, speak: Callable[[str], Sound]) -> Take:
+def _over_reply(caller: Caller, clip: Clip, samples: Samples, speak: Callable[[str], Sound]) -> PlayedTurn:
     playback, onset = overlap.talk_over(caller, samples, lambda text: resample(*speak(text), caller.rate))
     raise_faults(playback.events)
     duplex = caller.conversation.session.engine.capabilities.duplex
-    return Take(
+    return PlayedTurn(
         clip, playback, {"text": clip.text} | overlap.judge_overlap(clip.kind or "", playback, onset, duplex)
     )
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MARKERS = "os^Dv"  # so that lines differ in black and white too
-CURVE_COLUMNS = ("judge", "wait_ms", "cut_ins")
+CURVE_COLUMNS = ("judge", "wait_ms", "premature")
 
 
 def by_turn(
@@ -45,18 +45,18 @@ def by_turn(
 
 
 def cut_in_curve(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """For each `judge`, the share of turns cut in on (`cut_ins`, from 0 to 1) against `wait_ms`."""
+    """For each `judge`, the share of turns cut in on (`premature`, from 0 to 1) against `wait_ms`."""
     missing = [name for name in CURVE_COLUMNS if name not in table]
     require(not missing, f"the table needs {', '.join(CURVE_COLUMNS)}, and lacks {', '.join(missing)}")
     table = table.dropna(subset=list(CURVE_COLUMNS))
-    require(table["cut_ins"].between(0, 1).all(), "cut_ins must be a share from 0 to 1")
+    require(table["premature"].between(0, 1).all(), "premature must be a share from 0 to 1")
     ax = style.prepare(ax, 2.6 if style.is_narrow(ax) else 4.0, "Wait at the end of a turn (ms)")
     if table.empty:
         return style.nothing(ax, "no values")
     style.name_axis(ax.yaxis, "premature")
     for index, (judge, rows) in enumerate(table.groupby("judge", sort=False)):
-        points = rows.sort_values(["wait_ms", "cut_ins"], ascending=[True, False])
-        _line(ax, list(points["wait_ms"]), list(points["cut_ins"]), str(judge), index)
+        points = rows.sort_values(["wait_ms", "premature"], ascending=[True, False])
+        _line(ax, list(points["wait_ms"]), list(points["premature"]), str(judge), index)
     return _finish(ax)
 
 

@@ -16,7 +16,7 @@ from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, bars, plain
 from toolkit.analysis.trace import inspection
 from toolkit.analysis.trace.records import Outline, outline
-from toolkit.analysis.trace.replies import Attempt, attempts_by_turn, only
+from toolkit.analysis.trace.replies import CandidateReply, candidates_by_turn, only
 from toolkit.errors import require
 from toolkit.events import Event
 
@@ -50,20 +50,20 @@ def timeline(
     events = [event for event in style.events_of(trace) if turn in (None, event.turn)]
     require(events or turn is None, f"the trace has no turn {turn}")
     require(not span or span[0] < span[1], f"span must run from earlier to later, not {span}")
-    turns = attempts_by_turn(events)
-    ends = [end for attempts in turns.values() if (end := speech_end(attempts[-1])) is not None]
+    turns = candidates_by_turn(events)
+    ends = [end for candidates in turns.values() if (end := speech_end(candidates[-1])) is not None]
     marks = {name: lane for name, lane in _marks(events).items() if lane}
     label = "Time from the end of speech (s)" if len(ends) == 1 else "Time (s)"
     ax = style.prepare(ax, (3.4 if style.is_narrow(ax) else 4.0) + 0.45 * len(marks), label)
     if not events:
         return style.nothing(ax, "no events")
     origin = ends[0] if len(ends) == 1 else events[0].time
-    attempts = [attempt for attempts in turns.values() for attempt in attempts]
+    candidates = [candidate for candidates in turns.values() for candidate in candidates]
     heard = _user_audio(ax, events, origin)
-    last = max([events[-1].time, *(attempt.chunks[-1].end for attempt in attempts if attempt.chunks)])
+    last = max([events[-1].time, *(candidate.chunks[-1].end for candidate in candidates if candidate.chunks)])
     start, stop = min(heard, events[0].time - origin) - 0.05, last - origin + 0.05
     if len(ends) == 1:
-        onset = max([origin, *(attempt.onset or origin for attempt in attempts)])
+        onset = max([origin, *(candidate.onset or origin for candidate in candidates)])
         overlaps = [event.time - origin + 1 for event in only(ev.Overlap, events)]
         start = max(min(heard, -0.2) - 0.05, -AROUND)
         stop = min(stop, max([onset - origin + AROUND, *overlaps]))
@@ -75,14 +75,14 @@ def timeline(
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="x", color=style.PALE)
     close = stop - start <= LABELLED_SECONDS
-    _work(ax, attempts, origin, close)
-    _playback(ax, attempts, origin, close)
-    _legend(ax, attempts)
+    _work(ax, candidates, origin, close)
+    _playback(ax, candidates, origin, close)
+    _legend(ax, candidates)
     style.settle(ax)
     _draw_marks(ax, dict(zip(heights[len(LANES) :], marks.values(), strict=True)), origin, close)
     if close:
         _transcripts(ax, events, origin)
-        _words(ax, attempts, origin)
+        _words(ax, candidates, origin)
     return ax
 
 
@@ -155,11 +155,11 @@ def _envelope(event: ev.UserAudio | Outline) -> list[Outline]:
     return [outline(replace(event, samples=piece)) for piece in np.array_split(event.samples, pieces)]
 
 
-def _work(ax: Axes, attempts: Sequence[Attempt], origin: float, close: bool) -> None:
+def _work(ax: Axes, candidates: Sequence[CandidateReply], origin: float, close: bool) -> None:
     groups: dict[tuple[float, str], list[tuple[float, float]]] = {}
-    for attempt in attempts:
-        wasted = {id(event) for event in attempt.reply} if attempt.retracted else set()
-        for event in attempt.events:
+    for candidate in candidates:
+        wasted = {id(event) for event in candidate.reply} if candidate.retracted else set()
+        for event in candidate.events:
             place = _WORK.get(getattr(event, "kind", "step"))
             if isinstance(event, ev.Step) and event.name in ("draft", "eviction"):
                 place = _WORK["cache"]
@@ -180,14 +180,16 @@ def _boxes(ax: Axes, spans: Sequence[tuple[float, float]], lane: float, colour: 
         ax.vlines(joins, lane - BAR / 2 - 0.02, lane + BAR / 2 + 0.02, color="white", linewidth=0.6)
 
 
-def _playback(ax: Axes, attempts: Sequence[Attempt], origin: float, close: bool) -> None:
-    played = [(chunk.start - origin, chunk.end - origin) for a in attempts for chunk in a.chunks]
+def _playback(ax: Axes, candidates: Sequence[CandidateReply], origin: float, close: bool) -> None:
+    played = [(chunk.start - origin, chunk.end - origin) for a in candidates for chunk in a.chunks]
     _boxes(ax, played, PLAYBACK, style.BLUE, close)
-    gaps = [(empty - origin, stop - origin) for attempt in attempts for empty, stop in attempt.underruns]
+    gaps = [
+        (empty - origin, stop - origin) for candidate in candidates for empty, stop in candidate.underruns
+    ]
     bars(ax, gaps, PLAYBACK, BAR / 2, style.RED)
-    for attempt in attempts if close else ():
-        start, onset = speech_end(attempt), attempt.onset
-        if start is None or onset is None or attempt.retracted or onset < start:
+    for candidate in candidates if close else ():
+        start, onset = speech_end(candidate), candidate.onset
+        if start is None or onset is None or candidate.retracted or onset < start:
             continue
         ax.axvspan(start - origin, onset - origin, color=LATENCY, linewidth=0, zorder=0)
         middle, label = (start + onset) / 2 - origin, f"{1000 * (onset - start):.0f} ms"
@@ -211,11 +213,13 @@ def _transcripts(ax: Axes, events: Sequence[Event], origin: float) -> None:
             free[final] = at + 2 * letter
 
 
-def _words(ax: Axes, attempts: Sequence[Attempt], origin: float) -> None:
+def _words(ax: Axes, candidates: Sequence[CandidateReply], origin: float) -> None:
     """Each token's text below it, nudged aside where they crowd. Dots stand for those that find no room."""
     left, right = ax.get_xlim()
     gap, free, crowded = _seconds_per_point(ax) * (style.SMALL - 0.5), left, False
-    for event in only(ev.Text, (e for attempt in attempts if not attempt.retracted for e in attempt.events)):
+    for event in only(
+        ev.Text, (e for candidate in candidates if not candidate.retracted for e in candidate.events)
+    ):
         at = event.time - origin - gap / 2
         if not (left <= at <= right and event.text.strip()) or (crowded and at < free):
             continue
@@ -229,10 +233,10 @@ def _seconds_per_point(ax: Axes) -> float:
     return float(np.ptp(ax.get_xlim()) / (ax.bbox.width * 72 / ax.figure.dpi))
 
 
-def _legend(ax: Axes, attempts: Sequence[Attempt]) -> None:
+def _legend(ax: Axes, candidates: Sequence[CandidateReply]) -> None:
     keys = {"voice frames": style.PINK, "decoded audio": style.BLUE, "response latency": LATENCY}
-    if any(attempt.retracted for attempt in attempts):
+    if any(candidate.retracted for candidate in candidates):
         keys["thrown away"] = style.GREY
-    if any(attempt.underruns for attempt in attempts):
+    if any(candidate.underruns for candidate in candidates):
         keys["underrun"] = style.RED
     style.legend(ax, [Patch(color=colour, label=name) for name, colour in keys.items()])

@@ -12,7 +12,7 @@ from toolkit.analysis.latency import STAGES, mean_stages, turn_figures
 from toolkit.analysis.names import STAGE_NAMES, counted
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, plain
-from toolkit.analysis.trace.replies import attempts_by_turn
+from toolkit.analysis.trace.replies import candidates_by_turn
 from toolkit.errors import require
 
 Stages: TypeAlias = Mapping[str, float]
@@ -71,14 +71,16 @@ def playback_buffer(trace: Source, turn: int | None = None, ax: Axes | None = No
     """The seconds of audio that wait at the player. Where that is 0 inside a reply, it stutters."""
     events = [event for event in style.events_of(trace) if turn in (None, event.turn)]
     require(events or turn is None, f"the trace has no turn {turn}")
-    attempts = [attempt for turn in attempts_by_turn(events).values() for attempt in turn if attempt.chunks]
+    candidates = [
+        candidate for turn in candidates_by_turn(events).values() for candidate in turn if candidate.chunks
+    ]
     ax = style.prepare(ax, 2.2, "Time from the first audio (s)", "Audio queued (s)")
-    if not attempts:
+    if not candidates:
         return style.nothing(ax, "no audio was played")
-    origin = attempts[0].chunks[0].ready
+    origin = candidates[0].chunks[0].ready
     points: list[tuple[float, float]] = []
-    for attempt in attempts:
-        for chunk, following in zip(attempt.chunks, [*attempt.chunks[1:], None], strict=True):
+    for candidate in candidates:
+        for chunk, following in zip(candidate.chunks, [*candidate.chunks[1:], None], strict=True):
             points += [(chunk.ready, chunk.start - chunk.ready), (chunk.ready, chunk.end - chunk.ready)]
             if following is None or following.ready > chunk.end:
                 points.append((chunk.end, 0))
@@ -86,7 +88,7 @@ def playback_buffer(trace: Source, turn: int | None = None, ax: Axes | None = No
     times, queued = np.array(points).T
     ax.plot(times - origin, queued, color=style.BLUE, linewidth=1.2)
     ax.fill_between(times - origin, queued, color=style.BLUE, alpha=0.15, linewidth=0)
-    if len(gaps := np.array([gap for attempt in attempts for gap in attempt.underruns]) - origin):
+    if len(gaps := np.array([gap for candidate in candidates for gap in candidate.underruns]) - origin):
         top = float(np.nanmax(queued))
         style.bars(ax, gaps, top / 2, top, "#F2CFB3")
         label = f"{counted(len(gaps), 'underrun')}, {1000 * np.diff(gaps).sum():.0f} ms"

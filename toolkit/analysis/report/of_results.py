@@ -55,7 +55,7 @@ def _measured(results: Results) -> list[Block]:
     stages = {setup: mean_stages(map(_stages, rows)) for setup, rows in plays.items()}
     if "latency_ms" in results.figures:
         blocks.append(latency_block(latencies, stages, note))
-    if "cut_in" in results.figures:
+    if "wait_ms" in results.figures:
         blocks.append(_curve(shown))
     return [*blocks, *by_turn_block(shown, shown.rows), *_pairs(shown, objectives), _summary(shown, note)]
 
@@ -71,7 +71,7 @@ def _curve(results: Results) -> Block:
         "p50",
         "p90",
     )
-    rows = curve.assign(cut_ins=100 * curve["cut_ins"]).itertuples(index=False)
+    rows = curve.assign(premature=100 * curve["premature"]).itertuples(index=False)
     drawn = {"Cut-ins against waiting": partial(plots.cut_in_curve, curve)}
     return Block("Cut-ins against waiting time", "Replayed at each patience.", drawn, [header, *rows])
 

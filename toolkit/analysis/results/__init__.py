@@ -38,7 +38,6 @@ DESCRIBED = {
     "premature": Figure("Turns cut in on", "%", "mean"),
     "missed": Figure("Turns missed", "%", "mean"),
     "wait_ms": Figure("Wait at the end of a turn", "ms", "mean"),
-    "cut_in": Figure("Turns that would be cut in on", "%", "mean"),
     "word_error": Figure("Word error rate", "%", "mean"),
     "reply_word_error": Figure("Word error rate of the reply", "%", "mean"),
     "reply_right": Figure("Right replies", "%", "mean", higher=True),

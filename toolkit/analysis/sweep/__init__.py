@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.bench.plan import Play, plan, read_scripts
-from toolkit.analysis.bench.runner import Job, Loader, Meter, Outcome, machine
+from toolkit.analysis.bench.runner import Loader, Outcome, Runner, Trial, machine
 from toolkit.analysis.cluster import Cluster, measure_on
 from toolkit.analysis.conditions import Conditions
 from toolkit.analysis.grid import Setup, check_grid, label, loads_models, points, shown
@@ -73,7 +73,7 @@ def sweep(
     models = engine if isinstance(engine, EngineOptions) else EngineOptions()
     models = EngineOptions(engine) if isinstance(engine, str) else models
     base = Setup(models, settings or Settings(), turn_taking or TurnTaking(), conditions or Conditions())
-    setups, meter = points(grid, base), Meter(_loader(engine, grid, load, cluster), options)
+    setups, runner = points(grid, base), Runner(_loader(engine, grid, load, cluster), options)
     listed = read_manifest(clips) if isinstance(clips, str | os.PathLike) else clips
     plays = plan(read_scripts(listed, options.limit, options.max_seconds), setups, options.repeats)
     order = [row for play in plays for row in play.rows]
@@ -87,7 +87,7 @@ def sweep(
         revisions = {engines.get(row["setup"]): row.get("models") for row in rows.values()}
         outputs = {} if options.curve else _outputs(todo, len(setups) > 1)
         check_places(outputs.values())
-        check_plays(todo, meter, local=not (cluster and cluster.address), by_name=meter.load is load_engine)
+        check_plays(todo, runner, local=not (cluster and cluster.address), by_name=runner.load is load_engine)
 
         def results() -> Results:
             return Results([rows[key(row)] for row in order if key(row) in rows], earlier.meta)
@@ -95,7 +95,7 @@ def sweep(
         report, done = progress or (lambda *_: None), len(order) - sum(len(play.rows) for play in todo)
         report(done, len(order))
         try:
-            for row in stack.enter_context(closing(_rows(todo, meter, cluster, outputs))):
+            for row in stack.enter_context(closing(_rows(todo, runner, cluster, outputs))):
                 if row.get("error"):
                     log.warning("Failed on %s: %s", one_line(row["clip"]), row["error"])
                 elif out:
@@ -159,18 +159,18 @@ def _outputs(plays: list[Play], several: bool) -> dict[object, Path]:
 
 
 def _rows(
-    plays: list[Play], meter: Meter, cluster: Cluster | None, outputs: Mapping[object, Path]
+    plays: list[Play], runner: Runner, cluster: Cluster | None, outputs: Mapping[object, Path]
 ) -> Generator[Row, None, None]:
     """Each as it is measured, once its trace and its sound are on the disk."""
     unloaded: ToolkitError | None = None
-    with closing(_measure(plays, meter, cluster)) as outcomes:
+    with closing(_measure(plays, runner, cluster)) as outcomes:
         for rows, trace, sound, error in outcomes:
             unloaded, files, writers = unloaded or error, {}, []
-            if trace is not None and meter.options.traces:
+            if trace is not None and runner.options.traces:
                 first = rows[0]
                 stem = re.sub(r"[^\w-]+", "_", Path(first.get("conversation") or first["clip"]).stem)[:40]
                 trace.meta |= {name: first[name] for name in ("setup", "clip", "repeat")}
-                files["trace"] = str(Path(meter.options.traces, f"{stem}-{_tag(first)}.jsonl"))
+                files["trace"] = str(Path(runner.options.traces, f"{stem}-{_tag(first)}.jsonl"))
                 writers.append(functools.partial(trace.save, files["trace"]))
             path = outputs.get(key(rows[0])) if rows else None
             if path and sound:
@@ -184,25 +184,25 @@ def _rows(
         raise unloaded
 
 
-def _measure(plays: list[Play], meter: Meter, cluster: Cluster | None) -> Generator[Outcome, None, None]:
+def _measure(plays: list[Play], runner: Runner, cluster: Cluster | None) -> Generator[Outcome, None, None]:
     unreadable: list[Outcome] = []
     read_noise = functools.cache(read_audio)
 
-    def jobs() -> Iterator[Job]:
+    def trials() -> Iterator[Trial]:
         for play in plays:
             call, noise = play.clips[0], play.point.setup.conditions.noise
             agent = [replace(call, channel=0 if call.channel else 1)] if call.turns else []
             try:
                 sounds = [clip.read() if clip.path else None for clip in (*play.clips, *agent)]
-                yield Job(play, sounds, read_noise(noise) if noise else None)
+                yield Trial(play, sounds, read_noise(noise) if noise else None)
             except InputError as error:
                 unreadable.append(Outcome([row | {"error": str(error)} for row in play.rows]))
 
     if cluster and plays:
         setups = {play.rows[0]["setup"]: play.point.setup for play in plays}
-        yield from measure_on(cluster, meter, jobs(), list(setups.values()))
+        yield from measure_on(cluster, runner, trials(), list(setups.values()))
     else:
-        yield from map(meter.measure, jobs())
+        yield from map(runner.measure, trials())
     yield from unreadable
 
 

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 
 from toolkit.analysis.bench.plan import Play
-from toolkit.analysis.bench.runner import Loader, Meter
+from toolkit.analysis.bench.runner import Loader, Runner
 from toolkit.analysis.experiments import user_voice
 from toolkit.analysis.grid import Point, label
 from toolkit.errors import require
@@ -22,9 +22,9 @@ from toolkit.models.parts import find, is_own
 log = logging.getLogger(__name__)
 
 
-def check_plays(plays: Sequence[Play], meter: Meter, local: bool, by_name: bool) -> None:
+def check_plays(plays: Sequence[Play], runner: Runner, local: bool, by_name: bool) -> None:
     """Models are checked only if they are loaded `by_name`, and fetched only for a `local` run."""
-    options, clips = meter.options, [clip for play in plays for clip in play.clips]
+    options, clips = runner.options, [clip for play in plays for clip in play.clips]
     if options.traces:
         make_folder(options.traces)
     if options.curve:
@@ -32,13 +32,13 @@ def check_plays(plays: Sequence[Play], meter: Meter, local: bool, by_name: bool)
             not any(clip.kind for clip in clips), "--curve needs turns, and rows with a kind are not turns"
         )
     _check_conditions(plays)
-    meter.scorer.check()
+    runner.scorer.check()
     if plays and by_name:
         engines = list({label(play.point.engine): play.point for play in plays}.values())
         for point in engines:
             _check_names(point.setup.models, local)
         if local:
-            _try_loading(engines, meter.load)
+            _try_loading(engines, runner.load)
 
 
 def _check_conditions(plays: Sequence[Play]) -> None:

@@ -10,7 +10,7 @@ from toolkit.analysis.latency import stage_times
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.analysis.trace.inspection import tool_runs
 from toolkit.analysis.trace.records import Outline, to_record
-from toolkit.analysis.trace.replies import Attempt, attempts_by_turn
+from toolkit.analysis.trace.replies import CandidateReply, candidates_by_turn
 from toolkit.events import Event
 
 LANES = ("turns", "latency", "user audio", "transcripts", "prefill", "tokens", "speech", "playback", "tools")
@@ -27,8 +27,8 @@ _LANE_OF = {
 
 def chrome_trace(events: Sequence[Event], meta: Mapping[str, Any]) -> dict[str, Any]:
     """A thread for each of `LANES`, and a counter for the cache. Times are microseconds from the start."""
-    attempts = [attempt for turn in attempts_by_turn(events).values() for attempt in turn]
-    entries = [entry for attempt in attempts for entry in _entries(attempt)]
+    candidates = [candidate for turn in candidates_by_turn(events).values() for candidate in turn]
+    entries = [entry for candidate in candidates for entry in _entries(candidate)]
     origin = min((entry["ts"] for entry in entries), default=0)
     entries = sorted(({**entry, "ts": entry["ts"] - origin} for entry in entries), key=lambda e: e["ts"])
     names = [
@@ -38,8 +38,8 @@ def chrome_trace(events: Sequence[Event], meta: Mapping[str, Any]) -> dict[str, 
     return {"traceEvents": names + entries, "displayTimeUnit": "ms", "otherData": dict(meta)}
 
 
-def _entries(attempt: Attempt) -> Iterator[dict[str, Any]]:
-    for event in attempt.events:
+def _entries(candidate: CandidateReply) -> Iterator[dict[str, Any]]:
+    for event in candidate.events:
         record = to_record(event)
         lane = _LANE_OF.get(record["kind"], "turns")
         name = record.get("text") or record.get("name") or record.get("action") or record["kind"]
@@ -49,13 +49,13 @@ def _entries(attempt: Attempt) -> Iterator[dict[str, Any]]:
         if isinstance(event, ev.CacheChange | ev.Token) and event.length:
             at = round(event.time * 1e6)
             yield {"ph": "C", "name": "cache", "pid": 1, "ts": at, "args": {"tokens": event.length}}
-    for chunk in attempt.chunks:
+    for chunk in candidate.chunks:
         yield _slice("playback", "playing", chunk.start, chunk.end)
-    for start, stop in attempt.underruns:
+    for start, stop in candidate.underruns:
         yield _slice("playback", "underrun", start, stop)
-    for run in tool_runs(attempt.events):
+    for run in tool_runs(candidate.events):
         yield _slice("tools", run.call.name, run.start, run.result.time if run.result else run.start)
-    for stage, (start, stop) in stage_times(attempt).items():
+    for stage, (start, stop) in stage_times(candidate).items():
         if stop > start:
             yield _slice("latency", STAGE_NAMES[stage], start, stop)
 

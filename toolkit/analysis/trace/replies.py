@@ -21,7 +21,7 @@ Kind = TypeVar("Kind", bound=Event)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class CandidateReply:
     """A turn's events up to a `Retract`, or those after the last one. Sound is given as `Outline`.
 
     The second hearing of a pause begins with the marks of the speech before it.
@@ -59,18 +59,18 @@ class Attempt:
         return self.events[start : kinds.index(ev.End, start) + 1 if ev.End in kinds[start:] else None]
 
 
-def attempts_by_turn(events: Iterable[Event]) -> dict[int, list[Attempt]]:
-    """Each turn's attempts at a reply. All but the last were retracted."""
+def candidates_by_turn(events: Iterable[Event]) -> dict[int, list[CandidateReply]]:
+    """Each turn's candidates at a reply. All but the last were retracted."""
     turns: dict[int, list[list[Event]]] = defaultdict(lambda: [[]])
     for event in events:
-        attempts = turns[event.turn]
+        candidates = turns[event.turn]
         kept = outline(event) if isinstance(event, ev.UserAudio | ev.Audio) else event
-        if len(attempts) > 1 and not attempts[-1] and sounds("user", [kept]):  # and no speech has begun
-            attempts[-1] += only(ev.Speech, attempts[-2])
-        attempts[-1].append(kept)
+        if len(candidates) > 1 and not candidates[-1] and sounds("user", [kept]):  # and no speech has begun
+            candidates[-1] += only(ev.Speech, candidates[-2])
+        candidates[-1].append(kept)
         if isinstance(event, ev.Retract):
-            attempts.append([])
-    return {turn: [Attempt(part, _play(part)) for part in parts] for turn, parts in turns.items()}
+            candidates.append([])
+    return {turn: [CandidateReply(part, _play(part)) for part in parts] for turn, parts in turns.items()}
 
 
 def only(kind: type[Kind], events: Iterable[Event]) -> Iterator[Kind]:
