@@ -29,7 +29,12 @@ def ongoing(words, seconds, **known):
         (ended("Mm-hmm."), "backchannel"),
         (ended("Oh, I see."), "backchannel"),
         (ended("Ja, genau.", language=language("de")), "backchannel"),
-        (ended("Yeah.", answers=True), "interruption"),
+        (ended("Yeah.", answers=True), "undecided"),
+        (ended("Yeah.", answers=True, played=True), "interruption"),
+        (ended("Leave it.", 0.55, confidence=0.05), "interruption"),
+        (ended("Can you get me to", 0.35, confidence=0.2), "interruption"),
+        (ongoing("Leave", 0.5, confidence=0.2), "undecided"),
+        (ongoing("Leave", 0.65, confidence=0.05), "interruption"),
         (ended(""), "noise"),
         (ended("Ha ha ha!", 1.2), "noise"),
         (ended("Leave it.", confidence=0.05), "noise"),
@@ -45,7 +50,7 @@ def ongoing(words, seconds, **known):
         (ongoing("Yeah, but", 0.5), "interruption"),
         (ongoing("Yeah, yeah, yeah", 0.9), "interruption"),
         (ongoing("Ha ha ha ha", 0.9), "undecided"),
-        (ongoing("Um", 0.5), "interruption"),
+        (ongoing("Um", 0.65, confidence=0.3), "interruption"),
         (OverlapEvidence(0.2, 0.2, 0.3), "undecided"),
     ],
 )
@@ -81,7 +86,7 @@ def decisions(call):
     return [event.decision for event in call.events("overlap")]
 
 
-@pytest.mark.parametrize("words", ["Okay.", "Right.", "I see."])
+@pytest.mark.parametrize("words", ["Okay.", "Right.", "Sure."])
 def test_a_backchannel_is_talked_through_and_is_an_answer_in_silence(engine, speak, words):
     call = telling(engine).send(speak(words), silence(5))
     assert decisions(call) == ["undecided", "backchannel"]
@@ -125,6 +130,34 @@ def test_real_meetings(engine, data):
             bool(call.events("interrupt")) == (row["kind"] == "interruption")
         )
     assert all(np.mean(results) > 0.75 for results in right.values()), right
+
+
+class Agrees(BurstTranscriber):
+    def final(self):
+        yield Transcript("Yes.", final=True, audio=self.audio)
+
+
+@pytest.mark.parametrize(
+    ("reply", "early", "answer"),
+    [
+        ("There is a table at seven. Shall I book that for you?", 0.9, True),
+        ("There is a table at seven. Shall I book that for you?", 1.2, True),
+        ("There is a table at seven. Shall I book that for you?", 4.0, False),
+        ("It is free. Shall I book that for you? 😊", 0.4, True),
+        ("It is free. **Shall I book that for you?**", 0.4, True),
+        ("Shall I book it? Just let me know.", 0.4, True),
+        ("Shall I book it? Just let me know.", 2.0, True),
+        ("It is free. Please say yes to confirm.", 0.4, True),
+        ("席があります。 予約 しますか？", 0.4, True),
+        ("Who was it? The keeper. He went home and slept.", 0.9, False),
+        ("They say that he went home and slept.", 0.4, False),
+    ],
+)
+def test_a_yes_over_a_closing_question_answers_it_and_over_a_story_does_not(reply, early, answer):
+    call = Call(replace(fake_engine(reply), transcriber=Agrees))
+    call.get(call.conversation.say("Go."))
+    call.send(silence(len(reply.split()) / 2 - early), tone(0.3), silence(early + 0.6))
+    assert len(call.finals) == 1 + answer and texts(call.session)[1] == reply
 
 
 class Wordless(BurstTranscriber):

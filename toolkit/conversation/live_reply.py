@@ -9,11 +9,13 @@ from toolkit.conversation.pause import Pause
 from toolkit.events import Event
 from toolkit.streams.player import Player
 from toolkit.turn_taking import TurnTaking
+from toolkit.turn_taking.phrases import closing_question
 
 LONG_STEP = 0.15  # seconds; a prepared reply is not worked on this close to its release
 SHORT_LEAD = 0.7  # seconds of audio made ahead while the pause may still prove a hesitation
 MARGIN = 1.0  # seconds of audio in hand, below which a player goes before a user who waits for a reply
 TAIL = 0.15  # seconds at the end of its audio that are as good as silence
+EARLY_ANSWER = 2.5  # seconds before the end of a question from which people answer it
 PHRASE_STEPS = 5  # a word, a longer phrase and its first chunk take about this many of the voice's steps
 
 
@@ -133,6 +135,13 @@ class LiveReply:
     def has_played(self, time: float) -> bool:
         """Whether the user had heard it all by then."""
         return self.ended and time >= self.player.until - TAIL
+
+    def was_asking(self, time: float) -> bool:
+        """Whether its closing question was being played then, and was near enough its end to be answered."""
+        if not (self.ended and self.player.chunks and (question := closing_question(self.text))):
+            return False
+        seconds = sum(chunk.end - chunk.start for chunk in self.player.chunks)
+        return self.player.until - time <= min(EARLY_ANSWER, seconds * len(question) / len(self.text) + TAIL)
 
     def is_over(self, now: float) -> bool:
         return self.released and self.ended and now >= self.player.ends

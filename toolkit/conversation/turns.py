@@ -254,9 +254,10 @@ class Turns(AssistantTurns):
             self._judge_overlap(phase)
 
     def _judge_overlap(self, phase: Judging) -> None:
-        reply = phase.reply
-        answers = reply.has_played(self._clock()) and reply.text.rstrip().endswith(("?", "？"))
-        if (decision := judge_overlap(replace(phase.overlap.sound, answers=answers))) != "undecided":
+        reply, overlap = phase.reply, phase.overlap
+        answers = reply.was_asking(self._microphone.time_of(overlap.start))
+        sound = replace(overlap.sound, answers=answers, played=reply.has_played(self._clock()))
+        if (decision := judge_overlap(sound)) != "undecided":
             self._decide(phase, decision)
 
     def _decide(self, phase: Judging, decision: Decision) -> None:

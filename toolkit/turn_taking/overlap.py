@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from toolkit.languages import LANGUAGES, Language, bare
-from toolkit.turn_taking.phrases import begins, beyond, made_of
+from toolkit.turn_taking.phrases import begins, beyond
 
 Decision = Literal["undecided", "backchannel", "noise", "interruption"]
 
 # In seconds.
 OVER = 0.25  # a silence that ends a sound
 WHOLE_WORD = 0.4  # before this, the recogniser guesses at half a word
-DRAWN_OUT = 0.5  # an "um" this long asks for the floor, and is not half of "mm-hmm"
+CLAIMING = 0.42  # what the detector marks of half a second of speech
+DRAWN_OUT = 0.5  # from here, a word that claims the floor counts even if it is only guessed
+UNFINISHED = 0.62  # and from here any word does, though the sound goes on and may yet prove a backchannel
 LONGEST_BACKCHANNEL = 0.75  # unbroken
 LONGEST_SOUND = 1.4  # of speech in all
 
@@ -36,7 +38,8 @@ class OverlapEvidence:
     read: float = 0.0  # how much of the speech the words cover
     confidence: float | None = None
     language: Language = LANGUAGES["en"]
-    answers: bool = False  # the reply has ended meanwhile, with a question
+    answers: bool = False  # it began over the reply's closing question
+    played: bool = False  # the reply has come to its end meanwhile
 
 
 def judge_overlap(sound: OverlapEvidence) -> Decision:
@@ -54,16 +57,18 @@ def judge_overlap(sound: OverlapEvidence) -> Decision:
     sure = confidence >= (SURE if len(content) > 1 else SURE_OF_ONE)
     if content and sure and not opening and (whole or sound.read >= WHOLE_WORD):
         return "interruption"
+    enough = sound.read >= CLAIMING or len(content) > 2 if whole else sound.read >= UNFINISHED
+    if content and enough and not opening:
+        return "interruption"  # however unsure: a telephone line lets only fragments through
     spoken = bool(words) and (confidence >= GUESSED or not content)
-    hesitant = made_of(" ".join(content), language.fillers) and sound.read >= DRAWN_OUT
-    if spoken and (hesitant or sound.unbroken >= LONGEST_BACKCHANNEL or sound.voiced >= LONGEST_SOUND):
+    if spoken and (sound.unbroken >= LONGEST_BACKCHANNEL or sound.voiced >= LONGEST_SOUND):
         return "interruption"
     if sound.voiced >= LONGEST_SOUND and sound.read >= LONGEST_BACKCHANNEL:
-        return "interruption" if len(content) > 2 else "noise"
+        return "noise"
     if not whole or sound.silence < OVER:
         return "undecided"
     if spoken and sound.answers:
-        return "interruption"
+        return "interruption" if sound.played else "undecided"  # the question is left to finish
     return "backchannel" if spoken else "noise"
 
 
