@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkit.errors import InputError, StateError
+from toolkit.generation.chat import Chat, Settings
 from toolkit.generation.context import Context
+from toolkit.generation.decode import decode_reply
 
 
 class ListCache:
@@ -85,3 +89,16 @@ def test_misuse_is_named():
         context.logits()
     with pytest.raises(InputError, match="cannot rewind to 1"):
         context.rewind(1)
+
+
+@pytest.mark.parametrize(
+    ("period", "detail", "tokens"), [(20, "repetition", 255), (999, "max_new_tokens", 400)]
+)
+def test_a_reply_that_runs_in_circles_is_ended(period, detail, tokens):
+    cache = SimpleNamespace(bytes=0, extend=lambda ids, keep: np.eye(999)[[(ids[-1] + 1) % period]])
+    context = Context(cache)
+    context.append([0])
+    reader = SimpleNamespace(push=lambda token: (), flush=lambda whole: ())
+    template = SimpleNamespace(reader=lambda chat: reader, closing=[])
+    *said, end = decode_reply(context, template, (), Chat(Settings(max_new_tokens=400)))
+    assert (end.detail, len(said)) == (detail, tokens)

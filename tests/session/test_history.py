@@ -153,3 +153,12 @@ def test_a_duplex_model_refuses_what_it_could_not_follow():
         StreamingSession(engine, Settings(greeting="Hi"))
     with pytest.raises(InputError, match="duplex"):
         StreamingSession(engine).add(SEEDS[0])
+
+
+def test_turning_the_history_off_counts_for_a_turn_that_is_already_open():
+    session = StreamingSession(engine_of(bot := Bot()))
+    list(session.generate("one"))
+    session.begin_turn()
+    assert of_kind(session.configure(Settings(history=False)), "forgotten")
+    list(session.generate("two"))
+    assert bot.seen() == [("user", "two")]

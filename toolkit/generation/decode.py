@@ -13,6 +13,7 @@ from toolkit.generation.prompt import ChatTemplate
 from toolkit.generation.sampling import Logits, Sampler
 
 Guess = Callable[[list[int]], list[int]]  # from all the tokens so far, those that may come next
+LOOP_WINDOW = 128  # tokens
 
 
 def decode_reply(
@@ -32,15 +33,27 @@ def decode_reply(
     start = len(context) - len(logits) + 1
     room = settings.max_context - start - len(template.closing)
     end = End("limit", "max_new_tokens" if settings.max_new_tokens <= room else "max_context")
-    tokens = sample(context, chat, logits, guess)
+    tokens, said = sample(context, chat, logits, guess), list[int]()
     for length, token in enumerate(islice(tokens, max(0, min(settings.max_new_tokens, room))), start):
         if token in stop_ids:
             end = End("finished")
+            break
+        said.append(token)
+        if _runs_in_circles(said):
+            end = End("limit", "repetition")
             break
         yield Token(token, length, context.bytes)
         yield from reader.push(token)
     yield from reader.flush(whole=end.reason == "finished")
     yield end
+
+
+def _runs_in_circles(ids: list[int]) -> bool:
+    """Whether a long reply has stopped saying anything new. Left alone, it would evict the whole history."""
+    if len(ids) < 2 * LOOP_WINDOW or len(ids) % 16:
+        return False
+    runs = list(zip(ids, ids[1:], ids[2:], ids[3:], strict=False))
+    return len(set(runs[-LOOP_WINDOW:]) - set(runs[:-LOOP_WINDOW])) < LOOP_WINDOW // 10
 
 
 def sample(context: Context[Any], chat: Chat, logits: Logits, guess: Guess | None) -> Iterator[int]:

@@ -73,7 +73,11 @@ class Snapshot:
                 return cls._parse(
                     json.loads(metadata["conversation"]), {n: file.get_tensor(n) for n in names}
                 )
-        except (OSError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (SafetensorError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{path}: not a readable saved conversation: it is of another kind, or cut short"
+            ) from error
+        except (OSError, ValueError) as error:
             raise InputError(f"{path}: not a readable saved conversation: {error}") from error
 
     @classmethod

@@ -81,8 +81,7 @@ class SessionCore:
             seconds = self.heard / self.engine.rate
             events.append(self.emit(ev.Notice(f"{seconds:.1f} s of an unanswered turn were dropped")))
         self.turn += 1
-        if not self.chat.settings.history and (settled := self.history.settled()):
-            events += self.forget(settled, "history is off")
+        events += self.forget_if_asked()
         self.listen([])
         return [*events, self.emit(ev.TurnStart()), *self.settle()]
 
@@ -226,6 +225,10 @@ class SessionCore:
         self.history.forget(messages)
         self.last = None
         return [self.emit(ev.Forgotten(messages, reason))] if messages else []
+
+    def forget_if_asked(self) -> list[Event]:
+        settled = 0 if self.chat.settings.history else self.history.settled()
+        return self.forget(settled, "history is off") if settled else []
 
     def start_afresh(self, reason: str) -> list[Event]:
         self.begun, self.history.chat = False, replace(self.chat, language="")

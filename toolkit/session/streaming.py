@@ -210,6 +210,10 @@ class StreamingSession:
         if self.engine.capabilities.remote:
             core.dialogue.played(played_samples, stopped=False)
 
+    def reply_so_far(self, played_samples: int | None = None) -> tuple[Message, ...]:
+        """The latest turn's messages as `interrupt` would leave them. This changes nothing."""
+        return replace(self.core.current, played=played_samples).messages()
+
     def hurry(self) -> None:
         """The player is about to run dry: speak the words in hand without waiting for a full phrase."""
         self.core.speech.hurry()
@@ -285,7 +289,8 @@ class StreamingSession:
         names = {"system": "the system prompt", "mode": "the mode", "messages": "the opening messages"}
         changed = [said for name, said in names.items() if getattr(settings, name) != getattr(old, name)]
         afresh = changed and (self.engine.capabilities.duplex or not keep_history)
-        return (core.start_afresh(f"{changed[0]} changed") if afresh else []) + core.settle()
+        events = core.start_afresh(f"{changed[0]} changed") if afresh else []
+        return events + (core.forget_if_asked() if self.listening else []) + core.settle()
 
     def set_voice(self, voice: Voice) -> list[Event]:
         """Speak with another voice from the next reply on. The history and the cache stay."""
