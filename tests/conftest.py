@@ -35,15 +35,15 @@ def data():
 
 @pytest.fixture(scope="session")
 def engine():
-    """The default engine on real weights."""
+    """The smallest engine on real weights."""
     from toolkit import load_engine
 
-    return load_engine()
+    return load_engine("fast")
 
 
 @pytest.fixture(scope="session")
 def speak():
-    """Text to 16 kHz speech, in another voice than the default engine's."""
+    """Text to 16 kHz speech, in another voice than the engine's."""
     import numpy as np
 
     from toolkit import Settings, TextStreamBridge, load_voice

@@ -172,6 +172,7 @@ class Capabilities:
     tools: bool = False  # it may yield a `ToolCall` for `chat.tools`
     drafts: bool = False  # it can `anticipate` in idle time, which changes nothing that it says
     measures: bool = False  # it can `require_fit`
+    parallel: bool = False  # several sessions' steps may run at once, on threads
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,9 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Event
 from types import SimpleNamespace
+from weakref import WeakSet
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import pytest
 from tests.fakes import RATE, LoudnessDetector, of_kind, silence, texts, tone, until
 from tests.session.bots import Bot, call, engine_of
 from tests.web.fakes import Caller
-from toolkit import Settings, StreamingSession, Tool
+from toolkit import Settings, StreamingSession, Tool, load_engine
 from toolkit.models import runtime
 from toolkit.parts.cascade import Cascade
 from toolkit.parts.hearing import StreamingRecogniser
@@ -114,11 +116,33 @@ def test_the_default_engine_hears_and_says_the_same_side_by_side(engine, speak):
 
 
 @pytest.mark.parametrize(
-    ("cores", "lanes", "chosen", "threads"),
-    [(2, 2, None, 1), (2, 3, None, 1), (8, 4, None, 2), (16, 2, None, 4), (2, 2, "2", 2)],
+    ("cores", "chosen", "lanes"), [(1, "", 1), (2, "", 2), (6, "", 2), (16, "", 4), (8, "1", 1)]
 )
-def test_lanes_share_the_cores_unless_the_threads_are_chosen(monkeypatch, cores, lanes, chosen, threads):
-    monkeypatch.setattr(runtime.os, "environ", {"TOOLKIT_THREADS": chosen} if chosen else {})
+def test_there_are_as_many_lanes_as_the_cores_can_serve(monkeypatch, cores, chosen, lanes):
+    monkeypatch.setenv("TOOLKIT_THREADS", chosen)
     monkeypatch.setattr(runtime, "_cores", lambda: cores)
-    runtime.share_threads(lanes)
-    assert runtime.thread_budget() == threads
+    assert runtime.default_lanes() == lanes
+
+
+def test_only_parts_that_are_known_to_be_thread_safe_run_side_by_side(engine):
+    assert engine.capabilities.parallel
+    own = load_engine("fast", asr=SimpleNamespace(rate=RATE, transcribe=str), llm=Bot(), voice="none")
+    assert not own.capabilities.parallel and own.voice is None
+
+
+def test_a_conversation_says_the_same_when_its_steps_share_the_cores(monkeypatch):
+    monkeypatch.setenv("TOOLKIT_THREADS", "2")
+    monkeypatch.setattr(runtime, "_graphs", WeakSet())
+    engine = load_engine("fast", asr=SimpleNamespace(rate=RATE, transcribe=str), voice="none", warm=False)
+    (graph,) = (graph for graph in runtime._graphs if "keep" in graph.inputs)
+    scheduler, me, other, threads = Scheduler(2), Event(), Event(), set()
+    alone, beside = (StreamingSession(engine, Settings(max_new_tokens=8)) for _ in range(2))
+    list(alone.generate("Who are you?"))
+    runtime.share_cores(2)
+    for step, _ in enumerate(beside.generate("Who are you?")):
+        scheduler.leave(me)
+        scheduler.leave(other) if step % 2 else scheduler.enter(other, 0)
+        scheduler.enter(me, 0)
+        threads.add(graph.session.get_session_options().intra_op_num_threads)
+    runtime.SHARING.set(False)
+    assert threads == {1, 2} and texts(beside) == texts(alone)

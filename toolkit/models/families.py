@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from toolkit.errors import require
 from toolkit.languages import AUTO, language
-from toolkit.models.options import SHORT_FORMS, EngineOptions
+from toolkit.models.options import DEFAULT_ENGINE, SHORT_FORMS, EngineOptions
 
 TORCH = "device dtype trust_remote_code"
 VOICE = "voice codec reference_voice"
@@ -42,7 +42,7 @@ def check_options(options: EngineOptions) -> None:
     for name in options.changed():
         if name not in taken:
             flag = f"--{name.replace('_', '-')}"
-            others = ", ".join(other for other in ("fast", *FAMILIES) if name in takes(other))
+            others = ", ".join(other for other in (DEFAULT_ENGINE, *FAMILIES) if name in takes(other))
             remedy = "; for a chat endpoint use --llm-url" if name == "url" else ""
             require(name not in PARTS, f"{engine} takes no {flag}, which needs --engine {others}{remedy}")
             log.warning("%s has no effect with %s", flag, engine)

@@ -16,7 +16,7 @@ from toolkit.models.asr import loading as recognisers
 from toolkit.models.families import FAMILIES, check_options
 from toolkit.models.hub import fetch
 from toolkit.models.llm import loading as repliers
-from toolkit.models.options import EngineOptions
+from toolkit.models.options import DEFAULT_ENGINE, EngineOptions
 from toolkit.models.parts import is_own
 from toolkit.models.tts import loading as voices
 from toolkit.models.turn import loading as judges
@@ -26,13 +26,13 @@ from toolkit.session import StreamingSession
 
 PRESETS = {  # the recogniser and the chat model; the voice goes by the language
     "fast": ("openai/whisper-tiny", "HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "balanced": ("openai/whisper-base", "HuggingFaceTB/SmolLM2-360M-Instruct"),
+    "balanced": ("openai/whisper-base", "ibm-granite/granite-4.0-350m"),
     "quality": ("openai/whisper-small", "HuggingFaceTB/SmolLM2-1.7B-Instruct"),
 }
 log = logging.getLogger(__name__)
 
 
-def load_engine(engine: str | EngineOptions = "fast", **options: Any) -> Engine:
+def load_engine(engine: str | EngineOptions = DEFAULT_ENGINE, **options: Any) -> Engine:
     """Load a preset of the cascade or a native family. Keywords are the fields of `EngineOptions`."""
     chosen = _options(engine, options)
     check_options(chosen)
@@ -52,7 +52,14 @@ def load_engine(engine: str | EngineOptions = "fast", **options: Any) -> Engine:
         require(not judged, f"--engine {chosen.engine} takes its own turns, and no --end-of-turn")
     if chosen.warm and not (loaded.capabilities.duplex or loaded.capabilities.speaks):
         _warm(loaded, chosen)
-    return replace(loaded, info={"engine": chosen.engine, **loaded.info}, tools=tools, options=chosen)
+    capabilities = replace(loaded.capabilities, parallel=_is_thread_safe(chosen, loaded))
+    return replace(
+        loaded,
+        capabilities=capabilities,
+        info={"engine": chosen.engine, **loaded.info},
+        tools=tools,
+        options=chosen,
+    )
 
 
 def load_voice(voice: str | Synthesiser | Voice | EngineOptions | None = None, **options: Any) -> Voice:
@@ -88,6 +95,12 @@ def _cascade(options: EngineOptions) -> Engine:
         info={**ears.info, **model.info},
         transcriber=ears.transcriber,
     )
+
+
+def _is_thread_safe(options: EngineOptions, engine: Engine) -> bool:
+    """That is known only of our own cascade on the CPU, without a native voice and its codec."""
+    own = any(map(is_own, (options.asr, options.llm, options.voice, options.end_of_turn)))
+    return options.engine in PRESETS and not own and not options.uses_torch() and "codec" not in engine.info
 
 
 def _warm(engine: Engine, options: EngineOptions) -> None:

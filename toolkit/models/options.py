@@ -17,6 +17,7 @@ from toolkit.options import Options, filled, option
 from toolkit.redaction import remember
 
 T = TypeVar("T")
+DEFAULT_ENGINE = "balanced"
 ROLES = ("asr", "llm", "voice", "end_of_turn", "model")
 SHORT_FORMS = ("draft", "full_window")  # of the recogniser's part options
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class EngineOptions(Options):
     """A part is an object, a name or `module:factory`. None takes the preset's or the family's own."""
 
     engine: str = option(
-        "fast", "fast, balanced, quality, gemma, lfm3, moshi, moshi-remote, minicpm or realtime."
+        DEFAULT_ENGINE, "fast, balanced, quality, gemma, lfm3, moshi, moshi-remote, minicpm or realtime."
     )
     asr: str | Recogniser | None = option(
         None, "The speech-to-text model: a Hub name, a folder or module:factory."

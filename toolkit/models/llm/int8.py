@@ -11,7 +11,7 @@ import numpy as np
 from toolkit.errors import ModelError
 from toolkit.generation.sampling import Logits
 from toolkit.models.hub import converted, read_json, revision
-from toolkit.models.runtime import onnxruntime, open_graph, run_converter
+from toolkit.models.runtime import Graph, onnxruntime, run_converter
 
 CONVERSION = "1"  # raise this when the converted graph changes
 FIRST_CAPACITY = 256  # positions; it doubles as needed
@@ -27,8 +27,8 @@ class Int8Model:
         decoder = read_json(folder / "genai_config.json")["model"]["decoder"]
         self.heads: int = decoder["num_key_value_heads"]
         self.head_size: int = decoder["head_size"]
-        self.graph = open_graph(folder / "model.onnx")
-        inputs = {given.name for given in self.graph.get_inputs()}
+        self.graph = Graph(folder / "model.onnx")
+        inputs = set(self.graph.inputs)
         self.states = sorted(name for name in inputs if name.endswith((".key", ".value")))
         if others := inputs - {"input_ids", "attention_mask", "keep", *self.states}:
             raise ModelError(f"its state ({min(others)}) is not a plain KV cache")
@@ -43,7 +43,7 @@ class Int8Cache:
     def __init__(self, model: Int8Model) -> None:
         self._model, self._length = model, 0
         self._states = np.zeros((len(model.states), 1, model.heads, 0, model.head_size), np.float32)
-        self._binding: Any = None
+        self._bindings: dict[Any, Any] = {}  # of the states, for each of the graph's sessions
 
     @property
     def bytes(self) -> int:
@@ -65,26 +65,30 @@ class Int8Cache:
 
     def _run(self, slots: Sequence[int], keep: int) -> Logits:
         length = self._length + len(slots)
-        if self._binding is None or length > self._states.shape[3]:
+        if length > self._states.shape[3]:
             self._grow(length)
+        session = self._model.graph.session
+        binding = self._bindings.get(session) or self._bindings.setdefault(session, self._bind(session))
         inputs = {"input_ids": [slots], "attention_mask": np.ones((1, length)), "keep": [-keep]}
         arrays = {name: np.array(value, np.int64) for name, value in inputs.items()}  # alive during the run
         for name, array in arrays.items():
-            self._binding.bind_cpu_input(name, array)
-        self._binding.bind_output("logits")
-        self._model.graph.run_with_iobinding(self._binding)
-        logits: Logits = self._binding.get_outputs()[0].numpy()[0].copy()
+            binding.bind_cpu_input(name, array)
+        binding.bind_output("logits")
+        session.run_with_iobinding(binding)
+        logits: Logits = binding.get_outputs()[0].numpy()[0].copy()
         return logits
 
     def _grow(self, length: int) -> None:
         count, _, heads, capacity, size = self._states.shape
         states = np.zeros((count, 1, heads, max(FIRST_CAPACITY, 2 * capacity, length), size), np.float32)
         states[..., : self._length, :] = self._states[..., : self._length, :]
-        binding = self._model.graph.io_binding()
+        self._bindings, self._states = {}, states
+
+    def _bind(self, session: Any) -> Any:
+        binding = session.io_binding()
         binding.bind_output("logits")
-        for name, state in zip(self._model.states, states, strict=True):
+        for name, state in zip(self._model.states, self._states, strict=True):
             value = onnxruntime().OrtValue.ortvalue_from_numpy(state)
             binding.bind_ortvalue_input(name, value)
             binding.bind_ortvalue_output(name.replace("past_key_values", "present"), value)
-        self._binding = None
-        self._states, self._binding = states, binding
+        return binding

@@ -10,7 +10,7 @@ import numpy as np
 from toolkit.errors import ModelError, require
 from toolkit.events import AUDIBLE, Samples
 from toolkit.models.hub import fetch, loading, read_json, revision
-from toolkit.models.runtime import open_graph
+from toolkit.models.runtime import Graph
 from toolkit.models.tts.espeak import phonemise
 from toolkit.models.tts.pace import Pace
 from toolkit.options import option
@@ -53,7 +53,7 @@ class Kokoro:
         with loading(f"kokoro:{speaker}"):
             self._styles = np.fromfile(file, "<f4").reshape(-1, 1, STYLE)
             self._ids: dict[str, int] = read_json(folder / "tokenizer.json")["model"]["vocab"]
-            self._graph = open_graph(folder / options.graph)
+            self._graph = Graph(folder / options.graph)
 
     def synthesise(self, text: str) -> Samples:
         phonemes = "".join(phonemise(text, self._accent)).replace("c\u0327", "ç").strip()
@@ -75,5 +75,5 @@ class Kokoro:
             "style": self._styles[len(ids) - 1],
             "speed": self._speed,
         }
-        samples: Samples = self._graph.run(None, inputs)[0].reshape(-1)
+        samples: Samples = self._graph.run(inputs)[0].reshape(-1)
         return samples

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.events import Samples
-from toolkit.models.runtime import open_graph
+from toolkit.models.runtime import Graph
 
 CONTEXT = 64  # samples that the model sees before each window
 TARGET_PEAK = 0.1
@@ -43,7 +43,7 @@ class SileroDetector:
         self._peak = max(float(np.abs(window).max()), self._peak * decay)
         gain = max(1.0, TARGET_PEAK / max(self._peak, TARGET_PEAK / MAX_GAIN))
         inputs = {"input": np.stack([window, window * gain]), "state": self._state, "sr": np.array(self.rate)}
-        probabilities, self._state = self._graph.run(None, inputs)
+        probabilities, self._state = self._graph.run(inputs)
         return float(probabilities.max())
 
 
@@ -51,4 +51,4 @@ class SileroDetector:
 def load_detector() -> Callable[[], SileroDetector]:
     # Only the package's model file is used: importing it would load torch and set its thread count.
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
-    return functools.partial(SileroDetector, open_graph(Path(str(path)), threads=1))
+    return functools.partial(SileroDetector, Graph(Path(str(path)), threads=1))

@@ -10,7 +10,7 @@ from toolkit.errors import require
 from toolkit.events import Samples
 from toolkit.models.devices import place
 from toolkit.models.hub import fetch, loading, revision
-from toolkit.models.runtime import open_graph
+from toolkit.models.runtime import Graph
 
 HUB, FILE = "pipecat-ai/smart-turn-v3", "smart-turn-v3.2-cpu.onnx"
 RATE, SECONDS = 16_000, 8
@@ -29,11 +29,11 @@ class SmartTurn:
         self.info = {"end_of_turn_revision": revision(path.parent)}
         self._features = WhisperFeatureExtractor(chunk_length=SECONDS)
         with loading(source):
-            self._graph = open_graph(path)
+            self._graph = Graph(path)
             self.finished(np.zeros(RATE, np.float32), "")
 
     def finished(self, samples: Samples, words: str) -> float:
         last = samples[-SECONDS * RATE :]
         window = np.pad(last, (SECONDS * RATE - len(last), 0))  # it expects the turn to end with the window
         features = self._features(window, sampling_rate=RATE, do_normalize=True, return_tensors="np")
-        return float(self._graph.run(None, {"input_features": features["input_features"]})[0].item())
+        return float(self._graph.run({"input_features": features["input_features"]})[0].item())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from toolkit.errors import ModelError
 from toolkit.models.hub import converted, read_json, revision
-from toolkit.models.runtime import open_graph, run_converter
+from toolkit.models.runtime import Graph, run_converter
 
 CONVERSION = "2"  # raise this when the exported graphs change
 MAX_GRAPH_BYTES = 2**31
@@ -68,6 +68,5 @@ def _decoder_bytes(config: dict[str, Any]) -> int:
 
 
 def _runner(path: Path) -> Callable[..., Sequence[Any]]:
-    graph = open_graph(path)
-    names = [given.name for given in graph.get_inputs()]
-    return lambda *arrays: graph.run(None, dict(zip(names, arrays, strict=True)))
+    graph = Graph(path)
+    return lambda *arrays: graph.run(dict(zip(graph.inputs, arrays, strict=True)))

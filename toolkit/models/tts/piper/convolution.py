@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from toolkit.events import FrameArray
-from toolkit.models.runtime import open_graph
+from toolkit.models.runtime import Graph
 
 EXACT_DB = 100
 MAX_CONTEXT = 32  # steps
@@ -20,14 +20,14 @@ class LocalGraph:
 
     def __init__(self, path: Path, context: int = MAX_CONTEXT) -> None:
         self.context = context
-        self._graph = open_graph(path)
-        self._first, *self._others = (given.name for given in self._graph.get_inputs())
+        self._graph = Graph(path)
+        self._first, *self._others = self._graph.inputs
 
     def __call__(self, steps: FrameArray) -> FrameArray:
         """`[T, C]` to `[T * scale, C']`."""
         mask = np.ones((1, 1, len(steps)), np.float32)
         others = {name: FIRST_SPEAKER if name == "sid" else mask for name in self._others}
-        made: FrameArray = self._graph.run(None, {self._first: steps.T[None], **others})[0]
+        made: FrameArray = self._graph.run({self._first: steps.T[None], **others})[0]
         return made.reshape(-1, made.shape[-1]).T
 
     def part(self, steps: FrameArray, start: int, stop: int) -> FrameArray:

@@ -12,7 +12,7 @@ import numpy as np
 from toolkit.errors import ModelError
 from toolkit.events import FrameArray, Samples
 from toolkit.models.hub import converted, fetch, loading, read_json, revision
-from toolkit.models.runtime import open_graph, run_converter
+from toolkit.models.runtime import Graph, run_converter
 from toolkit.models.tts.piper.convolution import FIRST_SPEAKER, LocalGraph
 from toolkit.models.tts.piper.phonemes import Phonemes
 from toolkit.parts.speaking import Phrase, PhraseVoice, Rendered
@@ -61,12 +61,11 @@ class PiperVoice(PhraseVoice):
                 lambda out: run_converter("toolkit.models.tts.piper.split", path, out),
             )
             self.codec = PiperCodec(folder, config["audio"]["sample_rate"])
-            self._graph = open_graph(folder / "encoder.onnx")
+            self._graph = Graph(folder / "encoder.onnx")
             self._flow = LocalGraph(folder / "flow.onnx", read_json(folder / "measured.json")["flow"])
             scales = [config["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")]
         self._scales = np.array(scales, np.float32) / np.array([1, speed, 1], np.float32)
         self.rate, self.language = self.codec.rate, self.phonemes.language
-        self._inputs = [given.name for given in self._graph.get_inputs()]
 
     def synthesise(self, text: str) -> Samples:
         """A whole text at once, as it is written."""
@@ -102,9 +101,9 @@ class PiperVoice(PhraseVoice):
         given["scales"] = self._scales * np.array(CAREFUL, np.float32) if careful else self._scales
         inputs = {
             n: given[n] if n in given else random.standard_normal(NOISE_VALUES, np.float32)
-            for n in self._inputs
+            for n in self._graph.inputs
         }
-        prior, durations = self._graph.run(None, inputs)
+        prior, durations = self._graph.run(inputs)
         ends = np.cumsum(durations.reshape(-1)).astype(int)
         return prior[0].T, [int(ends[start - 1]) for start in starts]
 
