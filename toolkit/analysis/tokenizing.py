@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from toolkit.errors import require
 from toolkit.text.phrases import PhraseSplitter
+from toolkit.text.tokenizer import encode
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +28,9 @@ class DeltaTokenizer(Protocol):
 @dataclass(frozen=True)
 class TokenizerFigures:
     mismatch: float  # the share of texts whose ids differ from the whole text's
-    hold_back: float  # ids still waiting after a delta, on average
+    hold_back: (
+        float  # ids of the whole text that have begun to arrive and still wait after a delta, on average
+    )
     worst_hold_back: int
 
 
@@ -46,7 +50,7 @@ class SegmentTokenizer:
 
     def _encode(self, phrases: list[str]) -> list[int]:
         self.pending = self.pending[sum(map(len, phrases)) :]
-        return [token for phrase in phrases for token in _ids(self._tokenizer, phrase)]
+        return [token for phrase in phrases for token in encode(self._tokenizer, phrase)[0]]
 
 
 def measure_tokenizer(
@@ -57,11 +61,13 @@ def measure_tokenizer(
     require(delta_characters > 0, f"delta_characters must be above 0, not {delta_characters}")
     wrong, waiting = 0, []
     for text in texts:
-        ids = []
+        ids, (expected, spans) = [], encode(hf_tokenizer, text)
+        starts = [start for start, _ in spans]
         for start in range(0, len(text), delta_characters):
             ids += stream.push(text[start : start + delta_characters])
-            waiting.append(len(_ids(hf_tokenizer, stream.pending)))
-        wrong += ids + stream.flush() != _ids(hf_tokenizer, text)
+            end = min(start + delta_characters, len(text))
+            waiting.append(bisect_left(starts, end) - bisect_left(starts, end - len(stream.pending)))
+        wrong += ids + stream.flush() != expected
     return TokenizerFigures(wrong / len(texts), sum(waiting) / len(waiting), max(waiting))
 
 
@@ -73,8 +79,3 @@ def compare_tokenizers(
 
     rows = [asdict(measure_tokenizer(s, hf_tokenizer, texts, delta_characters)) for s in streams.values()]
     return pd.DataFrame(rows, index=list(streams))
-
-
-def _ids(hf_tokenizer: Any, text: str) -> list[int]:
-    encoded = hf_tokenizer.encode(text, add_special_tokens=False)
-    return list(getattr(encoded, "ids", encoded))

@@ -1,136 +1,212 @@
-"""Where text can be cut without changing its ids, decided from the two adjacent characters alone."""
+"""Where text can be cut without changing its ids.
+
+The rule is that a cut between two characters, `a|b`, is safe if no step of the pipeline can take them as
+one: no added token, no normaliser, no split pattern and, unless they end up in different words, no token.
+"""
 
 from __future__ import annotations
 
 import json
-import re
 import unicodedata
-from functools import cached_property
-from itertools import pairwise
-from typing import Any, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise, product
+from typing import Any
 
-from tokenizers import Tokenizer
+import regex
+from tokenizers import Tokenizer, models, pre_tokenizers
 
-Family = Literal["byte-level", "unigram", "wordpiece"]
+from toolkit.text.split_pattern import SplitPattern, UnknownSyntaxError
 
-_PUNCTUATION = frozenset(".,!?;:。，！？；：、")  # never an apostrophe, which may start a contraction
-_HAN = re.compile("[\u3400-\u4db5\u4e00-\u9fd5]")  # letters in every Unicode version that matters
-_WORD_PATTERNS = [
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
-    + digits
-    + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    for digits in (r"\p{N}", r"\p{N}{1,3}")  # Qwen, Llama 3
-]
-# A byte-level vocabulary writes bytes 0x7F to 0xA0, and 0xAD, as the characters from U+0121.
-_TO_LATIN_1 = {0x121 + index: byte for index, byte in enumerate([*range(0x7F, 0xA1), 0xAD])}
-_HAN_BYTES = frozenset(map(chr, [*range(0x80, 0xC0), *range(0xE3, 0xEA)]))
-_JOIN = re.compile("([\xe3-\xe9]?[\x80-\xbf]{1,2})(?=([\xe3-\xe9][\x80-\xbf]{0,2}))")
+CONTEXT = 8  # characters before a cut that are looked at: enough for a letter with its marks
+
+_COMPOSING = {"NFC", "NFKC", "Precompiled"}
+_NORMALISERS = _COMPOSING | {"NFD", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Nmt", "ByteLevel"}
+_AT_THE_ENDS = {"Prepend", "Strip"}
+_SPLITTERS = {  # apart from a pattern, these decide by two adjacent characters alone
+    *("Split", "ByteLevel", "Metaspace", "Whitespace", "WhitespaceSplit", "BertPreTokenizer"),
+    *("Digits", "Punctuation", "CharDelimiterSplit"),
+}
+_BYTE_LEVEL = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"  # built into it
+_ATTACHED = regex.compile(r"[\p{M}\p{Cf}\u1160-\u11ff]")  # marks, joiners, and Hangul's vowels and finals
+_NEVER_COMPOSED = regex.compile(r"[\s\p{P}\p{N}\p{Unified_Ideograph}]")  # with a mark that follows
+_PROSE = "the quick brown fox jumps over a lazy dog"
 
 
-def family_of(backend: Tokenizer) -> Family | None:
-    """The kind of pipeline, if it is one for which `CutRule` is exact."""
-    try:
-        normalizers, splitters = _steps(backend.normalizer), _steps(backend.pre_tokenizer)
-    except Exception:  # tokenizers raises a bare Exception for a step written in Python
+def cut_rule(backend: Tokenizer) -> CutRule | None:
+    """The rule for this pipeline, unless it has a step that is not understood or offers no cut in prose."""
+    if getattr(backend.model, "dropout", None):  # its ids are random
         return None
-    model: Any = backend.model
-    kinds = (type(model).__name__, [s["type"] for s in normalizers], [s["type"] for s in splitters])
-    match kinds:
-        case "WordPiece", ["BertNormalizer"], ["BertPreTokenizer"]:
-            return "wordpiece"
-        case "Unigram", [] | ["Precompiled"], ["WhitespaceSplit", "Metaspace"]:
-            return "unigram" if splitters[1]["prepend_scheme"] == "always" else None
-        case "BPE", [] | ["NFC"], [*_, "ByteLevel"] if _splits_words(splitters):
-            marked = model.dropout or model.continuing_subword_prefix or model.end_of_word_suffix
-            return None if marked else "byte-level"
-    return None
-
-
-def _steps(component: Any) -> list[dict[str, Any]]:
-    if component is None:
-        return []
-    state = json.loads(component.__getstate__())
-    return list(state.get("normalizers", state.get("pretokenizers", [state])))
-
-
-def _splits_words(splitters: list[dict[str, Any]]) -> bool:
-    match splitters:
-        case [{"use_regex": True}] | [{"type": "Digits"}, {"use_regex": True, "add_prefix_space": False}]:
-            return True
-        case [
-            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
-            {"use_regex": False, "add_prefix_space": False},
-        ]:
-            return pattern in _WORD_PATTERNS
-    return False
+    try:
+        rule = CutRule(backend)
+    except UnknownSyntaxError:
+        return None
+    return rule if any(rule.allows(a, b) for a, b in pairwise(_PROSE)) else None
 
 
 class CutRule:
-    """Says whether the ids before a point `a|b` are final, whatever comes before `a` or after `b`.
+    """Follows the two characters around a cut through the steps of a pipeline."""
 
-    That holds before a space that follows a visible character; between a letter and sentence
-    punctuation, except for Unigram; and between Han characters that no token can join. It never
-    holds within an added token, or after one that may take the space on its right.
-    """
+    def __init__(self, backend: Tokenizer) -> None:
+        self._normalisers = list(_steps(backend.normalizer, _NORMALISERS | _AT_THE_ENDS | {"Replace"}))
+        self._splitters = list(_steps(backend.pre_tokenizer, _SPLITTERS))
+        self._merges = _merges(backend)
+        self._safe = lru_cache(4096)(self._decide)
 
-    def __init__(self, backend: Tokenizer, family: Family) -> None:
-        self._backend = backend
-        self._normalizer = backend.normalizer
-        self._family = family
+        added = backend.get_added_tokens_decoder().values()
+        trims = any(step.kind == "Strip" for step in self._normalisers)
+        self._strips = trims or any(token.lstrip or token.rstrip for token in added)
+        normal = str if backend.normalizer is None else backend.normalizer.normalize_str
+        words = (backend.pre_tokenizer or pre_tokenizers.Sequence([])).pre_tokenize_str
+        # The text after an added token starts afresh. If that is with a space, most pipelines cannot tell.
+        x, space_x, both = ("".join(word for word, _ in words(normal(t))) for t in ("x", " x", "x x"))
+        afresh = trims or x + space_x != both
         self._inside: set[tuple[str, str]] = set()  # adjacent characters of added tokens
         self._ends: set[str] = set()  # their last characters
-        self._stripping_ends: set[str] = set()
-        for token in backend.get_added_tokens_decoder().values():
-            text = self._normalized(token.content) if token.normalized else token.content
+        self._ends_before_space: set[str] = set()  # those after which even a space is no cut
+        for token in added:
+            text = normal(token.content) if token.normalized else token.content
             self._inside.update(pairwise(text))
             self._ends.update(text[-1:])
-            self._stripping_ends.update(text[-1:] if token.rstrip else "")
+            if afresh or token.rstrip or (token.single_word and normal(" ") != " "):
+                self._ends_before_space.update(text[-1:])
 
-    def allows(self, a: str, b: str) -> bool:
-        """Whether text can be cut between the characters `a` and `b`."""
-        if b == " ":
-            return self._is_visible(a) and self._is_free(a, b, self._stripping_ends)
-        if self._family == "unigram":  # its best path can tie, and then depends on the whole word
+    def allows(self, before: str, b: str) -> bool:
+        """Whether a cut between the text `before` and the character `b` is safe in any surroundings."""
+        start = len(before) - 1
+        while start > 0 and _is_attached(before[start]):
+            start -= 1
+        return self._safe(before[start:], b)
+
+    def _decide(self, a: str, b: str) -> bool:
+        """Here `a` is a character with the marks that are attached to it."""
+        ends = self._ends_before_space if b == " " else self._ends
+        if (a[-1], b) in self._inside or a[-1] in ends or self._ends.intersection(a[:-1]):
             return False
-        if b in _PUNCTUATION:
-            is_letter = a.isalpha() and self._normalized(a).strip()[-1:].isalpha()
-            return is_letter and self._is_free(a, b, self._ends)
-        is_han = bool(_HAN.match(b) and _HAN.match(a))
-        return is_han and self._is_free(a, b, self._ends) and self._never_joined(a, b)
+        return self._normalised(a, b, self._normalisers, ends)
 
-    def _normalized(self, text: str) -> str:
-        return text if self._normalizer is None else str(self._normalizer.normalize_str(text))
-
-    def _is_visible(self, char: str) -> bool:
-        if char.isspace() or unicodedata.category(char).startswith("C"):
+    def _normalised(self, a: str, b: str, steps: list[_Step], ends: set[str]) -> bool:
+        """Whether the cut is safe through the normalisers `steps`, and all that comes after them."""
+        if not a or not b or _is_attached(a[0]) or _is_attached(b) or (self._strips and a[-1].isspace()):
             return False
-        normal = self._normalized(char)
-        if self._family == "wordpiece":  # it puts spaces around Han characters
-            return bool(normal.strip())
-        return bool(normal[-1:].strip()) and self._normalized(char + " ") == normal + " "
-
-    def _is_free(self, a: str, b: str, ends: set[str]) -> bool:
-        """Whether no added token can span the point, and none with one of `ends` can stop there."""
-        pairs = ((a, b), (self._normalized(a)[-1:], self._normalized(b)[:1]))
-        return not any(pair in self._inside or pair[0] in ends for pair in pairs)
-
-    def _never_joined(self, a: str, b: str) -> bool:
-        if self._family == "wordpiece":
-            return self._normalized(a).endswith(" ")
-        if (joins := self._han_joins) is None:
+        if not steps:
+            return (a[-1], b) not in self._inside and a[-1] not in ends and self._split(a[-1], b)
+        step, rest = steps[0], steps[1:]
+        if step.kind in _AT_THE_ENDS:
+            return self._normalised(a, b, rest, ends)
+        if step.pattern:  # whether b is replaced may depend on what follows, so both outcomes must be safe
+            outcomes = [] if step.pattern.always_matches(b) else [b]
+            outcomes += [] if step.pattern.never_matches(b) else [step.state["content"][:1]]
+            untouched = all(map(step.pattern.never_matches, a)) and step.pattern.stops_between(a[-1], b)
+            return untouched and all(self._normalised(a, outcome, rest, ends) for outcome in outcomes)
+        left, right, both = map(step.run.normalize_str, (a, b, a + b))
+        if left + right != both or (step.kind in _COMPOSING and not _NEVER_COMPOSED.match(right)):
             return False
-        left, right = (char.encode().decode("latin-1") for char in (a, b))
-        return not any((left[i:], right[: j + 1]) in joins for i in range(3) for j in range(3))
+        return self._normalised(left, right[:1], rest, ends)
 
-    @cached_property
-    def _han_joins(self) -> set[tuple[str, str]] | None:
-        """The bytes on each side of every point where a token runs from one Han character into the next.
+    def _split(self, a: str, b: str) -> bool:
+        """Whether the pair is sure to land in different words, or else in different tokens of one word."""
+        for step in self._splitters:
+            a, b = a[-1], b[0]
+            if not step.is_decided_by(a, b):
+                return False
+            left, both = ([word for word, _ in step.run.pre_tokenize_str(text)] for text in (a, a + b))
+            if both[: len(left)] == left:
+                return True
+            size = len(a.encode()) if step.kind == "ByteLevel" else 1  # without any prefix space
+            a, b = left[-1][-size:], both[len(left) - 1][len(left[-1]) :]
+        return self._merges is not None and self._merges.never_joins(a, b)
 
-        None if the ids of a run depend on all of it: a whole word in the vocabulary skips the merges,
-        or a missing byte lets its neighbours merge.
-        """
-        tokens = "\n".join(self._backend.get_vocab(with_added_tokens=False)).translate(_TO_LATIN_1)
-        model: Any = self._backend.model
-        if model.ignore_merges or not _HAN_BYTES.issubset(tokens.split("\n")):
-            return None
-        return set(_JOIN.findall(tokens))
+
+@dataclass(frozen=True)
+class _Step:
+    """A normaliser or a pre-tokenizer."""
+
+    kind: str
+    run: Any
+    state: dict[str, Any]
+    pattern: SplitPattern | None
+
+    def is_decided_by(self, a: str, b: str) -> bool:
+        """Whether it treats the point `a|b` alike in every text, and each side regardless of the other."""
+        if self.pattern is None or self.pattern.runs_through(a, b):
+            return True
+        matched = [self.pattern.always_matches(char) for char in (a, b)]
+        unmatched = [self.pattern.never_matches(char) for char in (a, b)]
+        parts_every_match = self.state.get("behavior", "Isolated") in ("Isolated", "Removed")
+        settled = sum(matched + unmatched) == 2 or (parts_every_match and any(matched))
+        return settled and self.pattern.stops_between(a, b)
+
+
+def _steps(component: Any, known: set[str]) -> Iterator[_Step]:
+    if component is None:
+        return
+    try:
+        state = json.loads(component.__getstate__())
+    except Exception as error:  # tokenizers raises a bare Exception for a step written in Python
+        raise UnknownSyntaxError("a step written in Python") from error
+    if state["type"] == "Sequence":
+        for index in range(len(state.get("normalizers") or state.get("pretokenizers") or ())):
+            yield from _steps(component[index], known)
+        return
+    if state["type"] not in known:
+        raise UnknownSyntaxError(state["type"])
+    match state:
+        case {"pattern": {"Regex": pattern}}:
+            pass
+        case {"pattern": {"String": text}}:
+            pattern = "".join(f"\\x{{{ord(char):x}}}" for char in text)
+        case _:
+            pattern = _BYTE_LEVEL if state.get("use_regex") else None
+    yield _Step(state["type"], component, state, None if pattern is None else SplitPattern(pattern))
+
+
+def _is_attached(char: str) -> bool:
+    return bool(_ATTACHED.match(unicodedata.normalize("NFKD", char)))
+
+
+class _Merges:
+    """A BPE vocabulary. No merge crosses a point that no token spans, so each side merges on its own."""
+
+    def __init__(self, backend: Tokenizer) -> None:
+        self._model: Any = backend.model
+        self._tokens = "\0".join(["", *backend.get_vocab(with_added_tokens=False), ""])
+        has = self._has
+        spelt = (has(f"<0x{byte:02X}>") or (byte < 128 and has(chr(byte))) for byte in range(256))
+        self._falls_back = self._model.byte_fallback and all(spelt)
+        self.never_joins = lru_cache(4096)(self._never_joins)
+
+    def _never_joins(self, a: str, b: str) -> bool:
+        left, right = self._symbols(a), self._symbols(b)
+        if not all(map(self._has, left + right)):  # an unknown symbol is dropped, or fuses with the next
+            return False
+        # A token may begin or end among the bytes of a character.
+        starts = ["\0" * (i > 0) + "".join(left[i:]) for i in range(len(left))]
+        ends = ["".join(right[:i]) + "\0" * (i < len(right)) for i in range(len(right), 0, -1)]
+        return not any(start + end in self._tokens for start, end in product(starts, ends))
+
+    def _symbols(self, text: str) -> list[str]:
+        if self._falls_back and not all(map(self._has, text)):
+            return [token.value for token in self._model.tokenize(text)]
+        return list(text)
+
+    def _has(self, token: str) -> bool:
+        return self._model.token_to_id(token) is not None
+
+
+def _merges(backend: Tokenizer) -> _Merges | None:
+    """None where the ids of a word depend on all of it, so that only a cut between words is safe."""
+    model: Any = backend.model
+    if not isinstance(model, models.BPE):
+        return None
+    if model.ignore_merges or model.continuing_subword_prefix or model.end_of_word_suffix:
+        return None
+    size = backend.get_vocab_size(with_added_tokens=False)
+    return _cached_merges(backend, tuple(map(model.id_to_token, range(size - 1, -1, -1 - size // 256))))
+
+
+@lru_cache(2)
+def _cached_merges(backend: Tokenizer, sample: tuple[str, ...]) -> _Merges:
+    """A large vocabulary takes 0.1 s to read. The sample of its tokens notices if it was trained again."""
+    return _Merges(backend)

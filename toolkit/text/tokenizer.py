@@ -10,7 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from toolkit.errors import require
-from toolkit.text.cuts import CutRule, family_of
+from toolkit.text.cuts import CONTEXT, CutRule, cut_rule
 from toolkit.text.detokenizer import backend_of
 from toolkit.text.hold_back import Encode, HoldBack, Spans
 
@@ -75,7 +75,7 @@ class TextDeltaTokenizer:
 
 
 class _SafeCuts:
-    """Encodes each piece between safe cuts once, with the character before it as context."""
+    """Encodes each piece between safe cuts once, with the characters before it as context."""
 
     overfull = False  # held text costs no work
 
@@ -86,8 +86,9 @@ class _SafeCuts:
         self.reset()
 
     def reset(self) -> None:
-        self._context = ""
+        self._context = ""  # the last characters before the held text
         self._held: list[str] = []
+        self._tail = ""  # the last characters pushed
         self.size = 0
 
     @property
@@ -95,13 +96,14 @@ class _SafeCuts:
         return "".join(self._held)
 
     def push(self, text: str) -> list[int]:
-        before = (self._held[-1][-1] if self._held else "") + text
-        offset = len(before) - len(text)
-        cuts = (i for i in range(len(before) - 1, 0, -1) if self._rule.allows(before[i - 1], before[i]))
+        seen, self._tail = self._tail + text, (self._tail + text)[-CONTEXT:]
+        offset = len(seen) - len(text)
+        points = range(len(seen) - 1, max(offset, 1) - 1, -1)
+        cuts = (i for i in points if self._rule.allows(seen[max(i - CONTEXT, 0) : i], seen[i]))
         ids = []
         if (cut := next(cuts, None)) is not None:
-            self._held.append(text[: cut - offset])
-            ids, text = self.drain(), text[cut - offset :]
+            self._held.append(seen[offset:cut])
+            ids, text = self.drain(), seen[cut:]
         self._held.append(text)
         self.size += len(text)
         return ids
@@ -114,7 +116,7 @@ class _SafeCuts:
         if ids[: len(known)] != known:  # a forced cut fell inside a token
             self.mismatches += 1
             known, ids = [], self._encode(piece)[0]
-        self._context, self._held, self.size = piece[-1], [], 0
+        self._context, self._held, self.size = (self._context + piece)[-CONTEXT:], [], 0
         return ids[len(known) :]
 
 
@@ -124,20 +126,21 @@ def _mode(hf_tokenizer: Any, hold_back: int | None) -> _SafeCuts | HoldBack:
         require(
             not (backend.truncation or backend.padding), "switch off the tokenizer's truncation and padding"
         )
-    encode = partial(_encode, hf_tokenizer)
+    encoder = partial(encode, hf_tokenizer)
     if hold_back is not None:
-        return HoldBack(encode, hold_back)
-    if family := family_of(backend):
-        return _SafeCuts(encode, CutRule(backend, family))
+        return HoldBack(encoder, hold_back)
+    if rule := cut_rule(backend):
+        return _SafeCuts(encoder, rule)
     warnings.warn(
-        f"No exact cut rule is known for the pipeline of this {type(hf_tokenizer).__name__}. The last "
+        f"No exact cut rule was found for the pipeline of this {type(hf_tokenizer).__name__}. The last "
         f"{FALLBACK_HOLD_BACK} ids are held back instead, and `mismatches` counts any that were wrong.",
         stacklevel=3,
     )
-    return HoldBack(encode, FALLBACK_HOLD_BACK)
+    return HoldBack(encoder, FALLBACK_HOLD_BACK)
 
 
-def _encode(hf_tokenizer: Any, text: str) -> tuple[list[int], Spans]:
+def encode(hf_tokenizer: Any, text: str) -> tuple[list[int], Spans]:
+    """The ids of a whole text, and the characters behind each."""
     if isinstance(hf_tokenizer, Tokenizer):
         encoding = hf_tokenizer.encode(text, add_special_tokens=False)
     else:  # through the wrapper, which resets the backend's truncation and padding
