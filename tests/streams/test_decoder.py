@@ -193,6 +193,18 @@ def test_tensors_go_in_and_out_and_are_copied(dtype):
     assert joined(decoder.flush()) == [0, 1, 2]
 
 
+def test_what_a_codec_lacks_is_named():
+    with pytest.raises(InputError, match=r"str has no usable rate or hop or decode.*load_codec"):
+        AudioStreamDecoder("kyutai/mimi")
+    with pytest.raises(InputError, match="Blur has no usable hop"):
+        AudioStreamDecoder(Blur(hop=2.5))
+    codec = Blur()
+    del codec.left_context, codec.right_context
+    with pytest.raises(InputError, match=r"needs left_context.*measure_context"):
+        AudioStreamDecoder(codec)
+    assert Chunking(context_frames=3).context(codec) == (3, 3)
+
+
 def test_bad_frames_and_a_failed_decode_lose_nothing():
     decoder = AudioStreamDecoder(codec := Blur(hop=1), 2)
     decoder.add(ramp(3))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal, Protocol, Self, TypeAlias, cast
 
 import numpy as np
@@ -106,8 +107,14 @@ class Chunking(Options):
         """Frames decoded before and after each chunk, or None if the codec's own state joins the chunks."""
         given, right = self.context_frames, getattr(codec, "right_context", 0)
         if given is not None:
-            return given, given if right else 0
+            undeclared = not any(hasattr(codec, name) for name in ("stream", "left_context", "right_context"))
+            return given, given if right or undeclared else 0
         if not hasattr(codec, "stream"):
+            require(
+                all(_is_count(count, 0) for count in (getattr(codec, "left_context", None), right)),
+                "a codec without state needs left_context and right_context, the whole numbers of frames "
+                "that a frame's samples depend on; measure_context(codec, frames) finds them",
+            )
             return codec.left_context, right
         return (round(STATE_SECONDS * codec.rate / codec.hop), right) if self.overlap_frames else None
 
@@ -129,9 +136,11 @@ class AudioStreamDecoder:
         context_frames: int | None = None,
         fade: Fade = "linear",
     ) -> None:
+        _check_codec(codec)
         self.codec = codec
         self.chunking = Chunking(chunk_frames, first_chunk_frames, overlap_frames, context_frames, fade)
         self._first_size, self._full_size = self.chunking.sizes(codec)
+        self._context = self.chunking.context(codec)
         if fade != "linear" and not overlap_frames:
             warnings.warn(f"fade={fade!r} has no effect while overlap_frames is 0", stacklevel=2)
         self.reset()
@@ -141,6 +150,11 @@ class AudioStreamDecoder:
         """A decoder with the options in `chunking`."""
         sizes = chunking.chunk_frames, chunking.first_chunk_frames
         return cls(codec, *sizes, chunking.overlap_frames, chunking.context_frames, chunking.fade)
+
+    @property
+    def held(self) -> int:
+        """How many decoded samples are held back, to be crossfaded with the next chunk."""
+        return len(self._run.held) if isinstance(self._run, _WindowRun) else 0
 
     def push(self, frames: object) -> list[Samples]:
         """Store `[T, C]` frames and decode every chunk that is ready."""
@@ -189,8 +203,8 @@ class AudioStreamDecoder:
                 yield samples
 
     def _begin(self) -> _Run:
-        if context := self.chunking.context(self.codec):
-            return _WindowRun(self.codec, self.chunking, *context)
+        if self._context:
+            return _WindowRun(self.codec, self.chunking, *self._context)
         return _StatefulRun(cast(StatefulCodec, self.codec))
 
 
@@ -230,21 +244,21 @@ class _WindowRun:
         self._left, self.lookahead = left, right
         self._least = min(1, chunking.sizes(codec)[1] - 1)  # frames to let out; single frames overlap wholly
         self.frames = _FrameQueue()
-        self._held: Samples = np.zeros(0, np.float32)  # the last chunk's end, to be decoded again
+        self.held: Samples = np.zeros(0, np.float32)  # the last chunk's end, to be decoded again
 
     def decode(self, count: int) -> Samples:
         samples, hop = self._blend(count), self._codec.hop
         overlap = min(self._chunking.overlap_frames, count, len(samples) // hop - self._least)
-        ready, self._held = np.split(samples, [len(samples) - overlap * hop])
+        ready, self.held = np.split(samples, [len(samples) - overlap * hop])
         self.frames.advance(count, keep=self._left + overlap)
         return ready
 
     def finish(self) -> Samples:
-        return self._blend(self.frames.waiting) if self.frames.waiting else self._held
+        return self._blend(self.frames.waiting) if self.frames.waiting else self.held
 
     def _blend(self, count: int) -> Samples:
         """The held samples, faded into their second decode, and the next `count` frames."""
-        hop, held = self._codec.hop, len(self._held)
+        hop, held = self._codec.hop, len(self.held)
         window = self.frames.window(count + self.lookahead)
         start, stop = self.frames.kept - held // hop, self.frames.kept + count
         if decode_part := getattr(self._codec, "decode_part", None):
@@ -252,7 +266,7 @@ class _WindowRun:
         else:
             samples = decode_whole(self._codec, window)[start * hop : stop * hop]
         if held:
-            samples[:held] = _crossfade(self._held, samples[:held], self._chunking.fade)
+            samples[:held] = _crossfade(self.held, samples[:held], self._chunking.fade)
         return samples
 
 
@@ -296,6 +310,22 @@ def decode_whole(codec: Codec, frames: FrameArray) -> Samples:
         samples = _samples(codec.decode(frames))
     _check_length(len(samples), len(frames), codec.hop)
     return samples
+
+
+def _check_codec(codec: object) -> None:
+    lacks = [name for name in ("rate", "hop") if not _is_count(getattr(codec, name, None), 1)]
+    lacks += [] if hasattr(codec, "decode") or hasattr(codec, "stream") else ["decode"]
+    loadable = isinstance(codec, str) or hasattr(codec, "config")
+    require(
+        not lacks,
+        f"this {type(codec).__name__} has no usable {' or '.join(lacks)}. A codec needs rate (samples a "
+        "second) and hop (samples a frame) as whole numbers, and decode(frames[T, C]), which gives T * hop "
+        "samples." + " load_codec makes one of a transformers model, or of its name." * loadable,
+    )
+
+
+def _is_count(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and int(value) >= least
 
 
 def _samples(decoded: object) -> Samples:
