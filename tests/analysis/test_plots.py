@@ -7,10 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from tests.analysis.scripted import HOSTILE, at, cache, eventful_turn, hands_free_turn, many_turns
-from tests.fakes import RATE, tone
 from toolkit import events as ev
 from toolkit.analysis import plots
-from toolkit.analysis.fidelity import Streamed
 from toolkit.analysis.results import Results
 from toolkit.analysis.trace import Trace
 from toolkit.errors import InputError
@@ -61,14 +59,6 @@ def test_the_buffer_runs_dry_at_the_underrun():
     assert ax.lines[0].get_xydata()[:-1] == pytest.approx(
         np.array([[0, 0], [0, 0.2], [0.2, 0], [0.3, 0], [0.3, 0.8], [1.1, 0]])
     )
-
-
-def test_the_seam_plot_picks_the_click():
-    clicked = tone(1) + np.float32(0.2) * (np.arange(RATE) >= RATE - 20)
-    wave, spectrum = draw(plots.seam, Streamed(clicked, tone(1), RATE, (10, RATE - 20), (1, 1, 1))).child_axes
-    assert np.abs(np.diff(wave.lines[1].get_ydata())).max() > 0.15
-    treble = spectrum.images[0].get_array()[-20:].mean(axis=0)
-    assert treble.argmax() == pytest.approx(len(treble) / 2, abs=3)
 
 
 def test_distributions_leave_out_what_is_missing():

@@ -40,6 +40,9 @@ class Streamed:
     seams: tuple[int, ...]  # the first sample of each chunk but the first
     seconds: tuple[float, ...]  # of compute, for each chunk
     waits: tuple[float, ...] = ()  # seconds of frames that had come before each chunk could be decoded
+    joins: tuple[
+        tuple[int, int], ...
+    ] = ()  # where each decode hands over to the next: a crossfade, or a point
 
     def clicks(self) -> NDArray[np.float64]:
         return click_scores(self.offline, self.samples, self.seams, self.rate)
@@ -84,7 +87,7 @@ def frames_of(voice: Voice, text: str) -> FrameArray:
     return np.concatenate([run for run in runs if len(run)])
 
 
-class Meter:
+class ChunkMeter:
     """Decodes frames one by one, as a live source gives them, and notes what each chunk cost."""
 
     def __init__(self, codec: Codec, chunking: Chunking | None = None) -> None:
@@ -93,6 +96,8 @@ class Meter:
         self._chunks: list[Samples] = []
         self.seconds: list[float] = []  # of compute, for each chunk so far
         self._waits: list[float] = []
+        self._joins: dict[tuple[int, int], None] = {}  # an ordered set
+        self._sent = 0  # samples
         self._spent = 0.0  # on the next chunk
 
     def push(self, frames: FrameArray) -> Iterator[Samples]:
@@ -110,13 +115,16 @@ class Meter:
         offline = decode_whole(self._codec, np.stack(self._frames))
         seams = np.cumsum([len(chunk) for chunk in self._chunks[:-1]], dtype=int).tolist()
         samples, rate = np.concatenate(self._chunks), self._codec.rate
-        return Streamed(samples, offline, rate, tuple(seams), tuple(self.seconds), tuple(self._waits))
+        joins = tuple(join for join in self._joins if 0 < join[1] < len(samples))
+        return Streamed(samples, offline, rate, tuple(seams), tuple(self.seconds), tuple(self._waits), joins)
 
     def _decode(self, final: bool) -> Iterator[Samples]:
         while True:
             started = time.perf_counter()
             chunk = next(self._decoder.chunks(final), None)
             self._spent += time.perf_counter() - started
+            self._sent += 0 if chunk is None else len(chunk)
+            self._joins[self._sent, self._sent + self._decoder.held] = None
             if chunk is None:
                 return
             self._chunks.append(chunk)
@@ -126,10 +134,13 @@ class Meter:
             yield chunk
 
 
+Meter = ChunkMeter
+
+
 def stream_frames(codec: Codec, frames: object, chunking: Chunking | None = None) -> Streamed:
     """Decode frames[T, C] in chunks and at once."""
-    AudioStreamDecoder(codec).add(frames)  # frames of the wrong shape are best described whole
-    meter = Meter(codec, chunking)
+    AudioStreamDecoder(codec, context_frames=0).add(frames)  # a wrong shape is best described whole
+    meter = ChunkMeter(codec, chunking)
     for _ in itertools.chain(meter.push(to_array(frames)), meter.flush()):
         pass
     return meter.result()

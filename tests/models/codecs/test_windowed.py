@@ -6,6 +6,7 @@ import torch
 import transformers as hf
 
 from toolkit import AudioStreamDecoder, Chunking, load_codec
+from toolkit.analysis.codec_context import measure_context
 from toolkit.analysis.fidelity import snr, stream_frames
 from toolkit.errors import InputError, ModelError
 
@@ -62,6 +63,26 @@ def test_encodecs_codes_are_those_of_its_bandwidth(tmp_path):
     codec = load_codec(save(CONFIGS["encodec"](), tmp_path))
     expected = codec.model.encode(torch.tensor(NOISE[None, None, :6400]), bandwidth=3.0).audio_codes
     assert codec.encode(NOISE[:6400]).tolist() == expected[0, 0].T.tolist()
+
+
+def test_a_loaded_model_is_taken_by_load_codec(tmp_path):
+    model = hf.AutoModel.from_pretrained(save(CONFIGS["dac"](), tmp_path))
+    with pytest.raises(InputError, match=r"DacModel has no usable rate or hop.*load_codec"):
+        AudioStreamDecoder(model)
+    assert load_codec(model.train()).encode(NOISE).tolist() == load_codec(tmp_path).encode(NOISE).tolist()
+    with pytest.raises(InputError, match="float32"):
+        load_codec(model.bfloat16())
+    with pytest.raises(ModelError, match="Linear is none of the codecs"):
+        load_codec(torch.nn.Linear(1, 1))
+
+
+def test_the_measured_context_of_dac_is_its_receptive_field(tmp_path):
+    codec = load_codec(save(CONFIGS["dac"](), tmp_path))
+    latents = torch.zeros(1, codec.model.config.hidden_size, 41)
+    latents[..., 20] = torch.nan  # it spreads to every sample that depends on this frame
+    reached = codec.model.decoder(latents).view(41, -1).isnan().any(dim=1)
+    measured = measure_context(codec, codec.encode(NOISE))
+    assert (measured.left, measured.right) == (reached[21:].sum(), reached[:20].sum()) == (10, 10)
 
 
 def test_what_is_no_usable_codec_is_named(tmp_path):
