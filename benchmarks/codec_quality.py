@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from toolkit import Chunking, load_codec
-from toolkit.analysis.fidelity import Meter
+from toolkit.analysis.fidelity import ChunkMeter
 from toolkit.analysis.manifest import read_manifest
 from toolkit.analysis.naturalness import naturalness
 from toolkit.analysis.quality import intelligibility
@@ -28,7 +28,7 @@ def windows(codec: NeuralCodec, frames: FrameArray) -> None:
     print("|---" * 7 + "|")
     costs = []
     for context, overlap in WINDOWS:
-        meter, started = Meter(codec, Chunking(CHUNK, CHUNK, overlap, context)), time.process_time()
+        meter, started = ChunkMeter(codec, Chunking(CHUNK, CHUNK, overlap, context)), time.process_time()
         for _ in itertools.chain(meter.push(frames), meter.flush()):
             pass
         costs.append(time.process_time() - started)

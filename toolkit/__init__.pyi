@@ -1,6 +1,8 @@
 from .analysis import plots as plots
 from .analysis.bench import bench as bench
 from .analysis.cluster import Cluster as Cluster
+from .analysis.codec_context import CodecContext as CodecContext
+from .analysis.codec_context import measure_context as measure_context
 from .analysis.conditions import Conditions as Conditions
 from .analysis.display import player as player
 from .analysis.endpointing import cut_in_curve as cut_in_curve
