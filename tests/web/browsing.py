@@ -32,6 +32,12 @@ def send(page, text):
     part(page, "send").click()
 
 
+def ask(page, text):
+    send(page, text)
+    expect(page.locator(".reply").last).to_have_text(text)
+    reach(page, "muted")
+
+
 def download(page, name):
     with page.expect_download() as pending:
         part(page, name).click()

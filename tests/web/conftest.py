@@ -1,12 +1,13 @@
 from contextlib import ExitStack
+from dataclasses import replace
 
 import httpx
 import numpy as np
 import pytest
 
 from tests.fakes import TIMEOUT
-from tests.web.fakes import Hold, parrot_engine
-from toolkit import Settings, TextStreamBridge
+from tests.web.fakes import Hold, Other, parrot_engine
+from toolkit import Settings, TextStreamBridge, TurnTaking
 from toolkit.streams.audio import resample
 from toolkit.web.options import Limits, ServerOptions
 from toolkit.web.server import Server
@@ -98,3 +99,25 @@ def visit(window, serve):
 
         yield open_tab
     assert not problems
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with Server(parrot_engine(), ServerOptions(port=0, voices=(Other.info["voice"],))) as server:
+        yield server
+
+
+@pytest.fixture
+def talk(shared, visit):
+    """Opens the Talk tab of the module's one server, which it first gives this engine and these settings."""
+    from tests.web.browsing import expect, part
+
+    def open_tab(engine=None, turn_taking=None, settings=None):
+        shared.service.turn_taking = turn_taking or TurnTaking()
+        shared.service.settings = settings or Settings()
+        shared.service.open(engine or replace(parrot_engine(), info={"voice": "own"}))
+        page = visit(shared.url)
+        expect(part(page, "start")).to_be_enabled()
+        return page
+
+    return open_tab

@@ -1,6 +1,7 @@
 """Small engines for the server's tests, and a caller."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,16 @@ import numpy as np
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from tests.fakes import RATE, TIMEOUT, BurstTranscriber, LevelCodec, ScriptedResponder, fake_engine, silence
+from tests.fakes import (
+    RATE,
+    TIMEOUT,
+    BurstTranscriber,
+    LevelCodec,
+    ScriptedResponder,
+    WordVoice,
+    fake_engine,
+    silence,
+)
 from toolkit.engine import Capabilities, Engine
 from toolkit.events import Audio, End, Text
 from toolkit.parts.cascade import Cascade
@@ -30,6 +40,10 @@ class Parrot(ScriptedResponder):
             if isinstance(event, Text) and "HOLD" in event.text:
                 self.hold.wait()
             yield event
+
+
+class Other(WordVoice):
+    info = {"voice": f"{__name__}:Other"}  # noqa: RUF012
 
 
 class Hold:
@@ -98,6 +112,12 @@ class Mirror:
 
 def mirror_engine():
     return Engine(Mirror, codec=LevelCodec(), capabilities=Capabilities(duplex=True))
+
+
+def free_port():
+    """For a program that cannot take port 0."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 class Caller:

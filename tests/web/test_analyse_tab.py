@@ -2,21 +2,10 @@
 
 from dataclasses import replace
 
-from tests.fakes import WordVoice
-from tests.web.browsing import download, expect, part, reach, send
-from tests.web.fakes import parrot_engine
+from tests.web.browsing import ask, download, expect, part
+from tests.web.fakes import Other, parrot_engine
 
 NAME = "-a $& <b>.jsonl"
-
-
-class Other(WordVoice):
-    info = {"voice": f"{__name__}:Other"}  # noqa: RUF012
-
-
-def ask(page, text):
-    send(page, text)
-    expect(page.locator(".reply").last).to_have_text(text)
-    reach(page, "muted")
 
 
 def test_a_report_tells_what_the_talk_tab_did_under_its_files_name_in_the_pages_colours(serve, visit):

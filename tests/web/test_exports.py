@@ -36,11 +36,11 @@ def test_a_conversation_is_fetched_by_its_key_until_later_ones_replace_it(serve,
     until(lambda: http.get(f"{url}/trace.jsonl").status_code == 404)
 
 
-def test_a_long_recording_stays_bounded_and_keeps_its_newest_sound(monkeypatch, tmp_path):
+def test_a_long_recording_stays_bounded_and_keeps_its_newest_sound(monkeypatch):
     monkeypatch.setattr(recordings, "MAX_SAMPLES", 2 * RATE)
     monkeypatch.setattr(recordings, "MAX_EVENTS", 200)
     session = StreamingSession(fake_engine())
-    recording = recordings.Recording(recordings.settled(session))
+    recording = recordings.Recording(session.snapshot())
     recording.follow(session)
     for _ in range(100):
         session.feed_audio(tone(0.3), RATE)
@@ -50,8 +50,18 @@ def test_a_long_recording_stays_bounded_and_keeps_its_newest_sound(monkeypatch, 
     assert 100 < len(events) <= 200 and of_kind(events, "outline")
     assert RATE < sum(len(e.samples) for e in events if e.kind in ("audio", "user_audio")) <= 2 * RATE
     assert of_kind(events, "audio")[-1].turn == 100
-    recording.save_trace(tmp_path / "trace.jsonl")
-    assert "is missing" in of_kind(Trace.load(tmp_path / "trace.jsonl").events, "notice")[0].message
+    assert "is missing" in of_kind(recording.so_far().events, "notice")[0].message
+
+
+def test_open_tabs_lose_their_recordings_only_to_the_limit_on_memory_and_after_closed_ones(monkeypatch):
+    monkeypatch.setattr(recordings.Recording, "size", recordings.MAX_ENDED_BYTES // 6)
+    kept, made = recordings.Recordings(), []
+    for held in (True, False, *[True] * 6):
+        made.append(recording := kept.start(None))
+        recording.held = held
+        kept.end(recording)
+        assert (kept.get(made[0].key) is None) == (len(made) == 8)
+    assert [recording for recording in made if kept.get(recording.key)] == made[2:]
 
 
 def test_uploads_that_are_too_large_or_no_trace_are_refused(serve, http):

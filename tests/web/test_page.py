@@ -80,7 +80,7 @@ def test_a_tone_in_pieces_plays_whole_without_gaps_at_its_pitch(visit, serve):
 
 
 def test_each_message_from_the_microphone_completes_a_frame_of_the_detector(visit, serve):
-    send(page := visit(serve(page=True).url), "go")
+    send(page := visit(serve(page=True).url), "go on and on")
     page.wait_for_function("tap.sent.length > 40")
     tapped, microphone = bench.Tapped.read(page), Microphone(LoudnessDetector())
     for count, samples in enumerate(np.split(tapped.sent.samples, tapped.sent.ends[:-1])):
@@ -170,11 +170,12 @@ def test_each_problem_gets_a_plain_message(visit, serve):
     expect(part(page, "message")).to_contain_text("microphone is blocked")
     expect(part(page, "status")).to_have_count(0)
 
-    expect(part(visit(f"http://demo.test:{server.port}"), "status")).to_contain_text("secure page")
+    expect(part(visit(f"http://demo.test:{server.port}"), "message")).to_contain_text("secure page")
     send(other := visit(server.url), "hello")
     expect(part(other, "message")).to_contain_text("server is busy")
 
     server.close()
     expect(part(page, "message")).to_contain_text("shutting down")
     send(page, "hello")
-    expect(part(page, "message")).to_contain_text("connection to the server was lost")
+    expect(part(page, "message")).to_contain_text("server cannot be reached")
+    expect(part(page, "typed")).to_have_value("hello")

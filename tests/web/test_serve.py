@@ -1,5 +1,6 @@
 """The command, as a process."""
 
+import json
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from websockets.client import ClientProtocol
+from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
 from tests.fakes import TIMEOUT, until
@@ -20,13 +22,16 @@ APP = Path(__file__).parents[2] / "app.py"
 
 
 def test_app_serves_from_any_folder_and_keeps_its_logs_when_stopped(tmp_path, http):
-    command = [sys.executable, APP, "--port", "0", "--log-dir", "logs", "--max-new-tokens", "4"]
+    command = [sys.executable, APP, "--port", "0", "--log-dir", "logs", "--max-new-tokens", "96"]
+    command += ["--engine", "fast", "--system", "Answer in one word."]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().split()[-1]
             assert [http.get(url + path).status_code for path in ("/healthz", "/", "/ui/talk.js")] == [
                 200
             ] * 3
+            with connect(f"ws{url[4:]}/v1/realtime", proxy=None) as client:  # 96 is the flag's default, too
+                assert json.loads(client.recv(TIMEOUT))["session"]["max_output_tokens"] == 96
             with Caller(SimpleNamespace(port=url.rpartition(":")[2])) as caller:
                 assert caller.ask("Hello.")
                 process.send_signal(signal.SIGTERM)
@@ -45,12 +50,6 @@ def test_a_bad_option_gets_one_line(flag, cause):
     done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     assert done.returncode == 2 and "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith("error: ") and cause in done.stderr
-
-
-def test_the_page_is_served_without_gradios_polling_queue(serve, http, monkeypatch):
-    started = []
-    monkeypatch.setattr("gradio.queueing.Queue.start", lambda queue: started.append(queue))
-    assert http.get(serve(page=True).url).status_code == 200 and not started
 
 
 def test_a_caller_who_is_still_sending_learns_of_the_shutdown(serve, monkeypatch):

@@ -13,9 +13,9 @@ from toolkit import save_audio
 
 
 @pytest.fixture
-def tab(visit, serve):
+def tab(talk):
     def open_tab(engine=None):
-        page = visit(serve(engine, page=True).url)
+        page = talk(engine)
         page.get_by_role("tab", name="Speak").click()
         expect(part(page, "choose")).to_be_enabled()
         return page
@@ -60,6 +60,39 @@ def test_typing_speaks_each_word_once_whatever_is_corrected(tab):
     assert (
         " ".join(b"".join(texts).decode().split()) == "one two three cat car four , five six seven one again"
     )
+
+
+def test_text_that_is_typed_over_a_selection_is_all_spoken(tab):
+    page = tab()
+    part(page, "pace").select_option("typing")
+    for last, selected in (("", "Control+a"), ("\n", "Shift+Home")):
+        page.keyboard.type(f"The cat sat.{last}")
+        part(page, "stop").click(force=True)
+        part(page, "text").press("Control+Home")
+        page.keyboard.press("End")
+        page.keyboard.press(selected)
+        page.keyboard.type("The dog ran.\n")
+        expect(part(page, "sent")).to_have_text("The dog ran.")
+        part(page, "text").press("Control+a")
+
+
+def test_ten_presses_on_a_slider_play_it_once_more_and_skipped_words_are_named(tab, engine):
+    page, sockets = tab(engine), []
+    page.get_by_label("Text to speak").fill("Tokyo is 東京.")
+    part(page, "speak").click()
+    expect(part(page, "message")).to_contain_text("東京")
+    expect(part(page, "stop")).to_be_disabled()
+    page.on("websocket", lambda socket: sockets.append(socket))
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    wanted = int(slider(page, "Full chunk").input_value()) + 10
+    for _ in range(10):
+        slider(page, "Full chunk").press("ArrowRight")
+        page.clock.run_for(200)
+    page.clock.resume()
+    expect(part(page, "stop")).to_be_enabled()
+    expect(part(page, "stop")).to_be_disabled()
+    assert [f"&chunk_frames={wanted}&" in socket.url for socket in sockets] == [True]
 
 
 def test_the_seam_and_the_figures_follow_the_knobs(tab, engine):
@@ -122,6 +155,8 @@ def test_a_recording_goes_through_mimi_with_and_without_its_state(tab, speak, tm
     save_audio(tmp_path / "moon.wav", speak("The yellow moon was rising.")[:15_000], 16_000)
     chooser.set_input_files(tmp_path / "moon.wav")
     assert snr() > 80
+    whole, encoding = re.search(r"factor([\d.]+)Of which encoding([\d.]+)", measures.text_content()).groups()
+    assert 0 < float(encoding) < float(whole)
     assert np.abs(played(page, 0.5).speaker).max() > 0.1
     expect(part(page, "seamNote")).to_contain_text("around 0.16 s")
     expect(slider(page, "Crossfade")).to_be_disabled()

@@ -1,4 +1,4 @@
-"""What the Talk tab keeps and shows, in Chromium. These tests share one server."""
+"""What the Talk tab shows, in Chromium. These tests share one server."""
 
 import json
 import re
@@ -8,10 +8,10 @@ import browser as bench
 import numpy as np
 import pytest
 
-from tests.fakes import RATE, BurstTranscriber, WordVoice, silence, tone, until
-from tests.web.browsing import download, expect, part, played, reach, send, upload
-from tests.web.fakes import Parrot, mirror_engine, parrot_engine, scripted_engine
-from toolkit import Settings, load_audio, load_engine
+from tests.fakes import BurstTranscriber, silence, tone, until
+from tests.web.browsing import ask, download, expect, part, played, reach, send, upload
+from tests.web.fakes import Other, Parrot, mirror_engine, parrot_engine, scripted_engine
+from toolkit import Settings, load_engine
 from toolkit import events as ev
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.analysis.trace import Trace
@@ -19,15 +19,7 @@ from toolkit.analysis.trace.inspection import settings_by_turn
 from toolkit.engine import Capabilities
 from toolkit.generation.tools import Tool
 from toolkit.turn_taking import TurnTaking
-from toolkit.web.options import ServerOptions
-from toolkit.web.protocols.channel import Hangup
-from toolkit.web.server import Server
 from toolkit.web.service.choices import OFFERED
-from toolkit.web.service.recordings import Recordings
-
-
-class Other(WordVoice):
-    info = {"voice": f"{__name__}:Other"}  # noqa: RUF012
 
 
 def weather(city: str) -> str:
@@ -39,112 +31,7 @@ def weather(city: str) -> str:
     return f"<b>Rain</b> in {city}"
 
 
-@pytest.fixture(scope="module")
-def server():
-    with Server(parrot_engine(), ServerOptions(port=0, voices=(Other.info["voice"],))) as server:
-        yield server
-
-
-@pytest.fixture
-def talk(server, visit):
-    def open_tab(engine=None, turn_taking=None, settings=None):
-        server.service.turn_taking, server.service.settings = (
-            turn_taking or TurnTaking(),
-            settings or Settings(),
-        )
-        server.service.open(engine or replace(parrot_engine(), info={"voice": "own"}))
-        page = visit(server.url)
-        expect(part(page, "start")).to_be_enabled()
-        return page
-
-    return open_tab
-
-
-def ask(page, text):
-    send(page, text)
-    expect(page.locator(".reply").last).to_have_text(text)
-    reach(page, "muted")
-
-
-def holds(page, *texts):
-    expect(page.locator(".bubble")).to_have_text([text for text in texts for _ in ("asked", "answered")])
-
-
-def drop_connection(server, page):
-    for line in list(server.connections._channels):
-        line.end(Hangup("idle", "the conversation was idle"))
-    expect(part(page, "message")).to_contain_text("idle")
-
-
-def spoken_seconds(page):
-    return round(np.count_nonzero(load_audio(download(page, "saveAudio")) > 0.1) / RATE, 1)
-
-
-def test_a_conversation_outlives_its_connection_a_reload_and_the_servers_memory(server, talk):
-    page = talk()
-    page.get_by_text("Settings", exact=True).click()
-    page.get_by_label("Seed").fill("7")
-    part(page, "typed").fill("one")
-    part(page, "send").dblclick()
-    holds(page, "one")
-    reach(page, "muted")
-    drop_connection(server, page)
-    ask(page, "two")
-    page.reload()
-    ask(page, "three")
-    holds(page, "one", "two", "three")
-    assert spoken_seconds(page) == 1.5
-    trace = Trace.load(download(page, "saveTrace"))
-    used = settings_by_turn(trace.events, trace.meta)
-    assert [(row.transcript, used[row.Index]["seed"]) for row in trace.turns().itertuples()] == [
-        (text, 7) for text in ("one", "two", "three")
-    ]
-
-    drop_connection(server, page)
-    server.service.recordings = Recordings()  # as after a restart
-    saved = download(page, "save")
-    part(page, "undo").click()
-    holds(page, "one", "two")
-    part(page, "reset").click()
-    holds(page)
-    page.get_by_text("Settings", exact=True).click()
-    page.get_by_label("Seed").fill("8")
-    page.keyboard.press("Tab")
-    page.locator("[data-id=saved]").set_input_files(
-        {"name": "$&.safetensors", "mimeType": "", "buffer": b"?"}
-    )
-    expect(part(page, "message")).to_contain_text("$&.safetensors: not a readable saved conversation")
-    page.locator("[data-id=saved]").set_input_files(saved)
-    holds(page, "one", "two", "three")
-    expect(page.get_by_label("Seed")).to_have_value("7")
-    expect(page.locator(".message:visible")).to_have_count(0)
-    part(page, "undo").click()
-    holds(page, "one", "two")
-
-
-def test_undo_takes_only_what_is_pending_or_was_refused(server, talk, tmp_path):
-    page = talk()
-    for text in ("one", "two"):
-        ask(page, text)
-    upload(page, tmp_path / "long.wav", tone(60))
-    reach(page, "listening")
-    part(page, "undo").click()
-    reach(page, "muted")
-    for dropped in (False, True):
-        send(page, "FAIL")
-        expect(part(page, "message")).to_contain_text("the model broke")
-        reach(page, "muted")
-        if dropped:
-            drop_connection(server, page)
-        part(page, "undo").click()
-        holds(page, "one", "two")
-        expect(part(page, "message")).to_have_count(0)
-    part(page, "undo").click()
-    holds(page, "one")
-    assert spoken_seconds(page) == 0.5
-
-
-def test_every_setting_has_a_control_and_a_bad_value_is_refused_alone_beside_it(server, talk):
+def test_every_setting_has_a_control_and_a_bad_value_is_refused_alone_beside_it(shared, talk):
     page = talk()
     controls = page.locator("[data-id=settings] [name]").evaluate_all(
         "a => a.map((f) => [f.name, f.type, f.min, f.max, f.labels[0].querySelector('.name').textContent])"
@@ -163,7 +50,7 @@ def test_every_setting_has_a_control_and_a_bad_value_is_refused_alone_beside_it(
     refusal = page.locator(".refusal")
     expect(refusal).to_contain_text("“Longest reply, in tokens” must be a whole number of at least 1")
     expect(refusal).to_be_in_viewport()
-    expect(page.get_by_label("Longest reply")).to_have_value(str(server.service.settings.max_new_tokens))
+    expect(page.get_by_label("Longest reply")).to_have_value(str(shared.service.settings.max_new_tokens))
     page.get_by_label("Longest reply").fill("50")
     page.locator("[data-id=settings] [name=voice]").select_option(Other.info["voice"])
     page.get_by_label("Seed").click()
@@ -306,3 +193,41 @@ def test_a_duplex_engine_is_heard_through_the_page(talk, tmp_path):
     assert np.abs(np.fft.rfft(heard)).argmax() * tapped.rate / len(heard) == pytest.approx(220, abs=2)
     part(page, "reset").click()
     expect(part(page, "message")).to_have_count(0)
+
+
+def test_an_error_stays_through_a_notice_of_lag_until_the_user_acts(talk, hold):
+    send(page := talk(parrot_engine(hold)), "HOLD " * 400)
+    until(hold.reached.is_set)
+    part(page, "start").click()
+    expect(part(page, "message")).to_contain_text("microphone is blocked")
+    frames = page.evaluate("tap.sent.length")
+    page.wait_for_function(f"tap.sent.length > {frames} + 30")  # a second, for which the server is behind
+    hold.released.set()
+    reach(page, "speaking")
+    expect(part(page, "message")).to_contain_text("microphone is blocked")
+    part(page, "stop").click()
+    expect(page.locator("[data-tone=error]:visible")).to_have_count(0)
+
+
+def test_a_setting_holds_from_the_next_reply_and_cuts_none_short(talk):
+    class Telling(Parrot):
+        def reply(self, chat, words):
+            return super().reply(chat, f"{chat.settings.sampling.temperature}/{len(chat.history)} {words}")
+
+    page = talk(scripted_engine(adapter=Telling), settings=Settings().updated({"temperature": 0.5}))
+    page.get_by_text("Settings", exact=True).click()
+    send(page, "word " * 400)
+    reach(page, "speaking")
+    page.get_by_label("Temperature").fill("1.5")
+    page.get_by_label("A sound over a reply").select_option("stop")
+    page.locator("[data-id=settings] [name=voice]").select_option(Other.info["voice"])
+    expect(part(page, "loading")).to_have_count(0)
+    said = len(page.locator(".reply").text_content())
+    until(lambda: len(page.locator(".reply").text_content()) > said or page.locator(".unheard").count())
+    expect(page.locator(".unheard")).to_have_count(0)
+    send(page, "two")
+    expect(page.locator(".reply").last).to_have_text("1.5/2 two")
+    reach(page, "muted")
+    page.get_by_label("Keep history").uncheck()
+    send(page, "three")
+    expect(page.locator(".reply").last).to_have_text("1.5/0 three")

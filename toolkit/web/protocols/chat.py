@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from toolkit import events as ev
+from toolkit.conversation.base import Action
 from toolkit.errors import ToolkitError, require
 from toolkit.events import Event
 from toolkit.generation.chat import Chat
@@ -17,10 +18,11 @@ from toolkit.options import check_name
 from toolkit.session import StreamingSession
 from toolkit.web.protocols.channel import Channel, Code, Message
 from toolkit.web.protocols.conversing import ConversationHandler
+from toolkit.web.protocols.keeper import RELEASED, Keeper
 from toolkit.web.protocols.monitor import Monitor
 from toolkit.web.protocols.sound import open_sound
 from toolkit.web.service.choices import Choices
-from toolkit.web.service.recordings import HANDOVER, Recording, settled
+from toolkit.web.service.recordings import HANDOVER, RESTORED, Recording
 from toolkit.wire import moshi as wire
 
 # The events that a caller gets only on naming their group in the query's `events`.
@@ -30,8 +32,10 @@ OPTIONAL = {
     "tool_call": "tools",
     "tool_result": "tools",
     "kept": "turns",
+    "playing": "turns",
     "turn": "turns",
 }
+AFRESH = ("system", "mode", "messages")  # the settings whose change starts the conversation afresh
 
 
 class ChatHandler(ConversationHandler):
@@ -47,9 +51,11 @@ class ChatHandler(ConversationHandler):
         self._resuming = _is_on(query.get("resume", ""))  # nothing runs until that event
         self._replying = False
         self._reply_rate = self._sound.rate  # of the audio as the engine makes it
+        self._played = 0  # samples of it
+        self._changes: dict[str, Action] = {}  # that wait for the reply to end
         self._final: ev.Transcript | None = None
         self._monitor: Monitor | None = None
-        self._recording: Recording | None = None
+        self._keeper: Keeper | None = None
 
     @staticmethod
     def error(code: Code, message: str) -> Message:
@@ -62,12 +68,12 @@ class ChatHandler(ConversationHandler):
 
     def close(self) -> None:
         try:
-            if self._recording:
+            if self._keeper:
                 self.conversation.interrupt()  # so that what is kept is what was heard
-                self._recording.saved = settled(self.session)
+                self._keeper.update(self._choices.settings, self._played)
         finally:
-            if self._recording:
-                self.channel.service.recordings.end(self._recording)
+            if self._keeper:
+                self.channel.service.recordings.end(self._keeper.recording)
             super().close()
 
     def due(self) -> float | None:
@@ -91,12 +97,12 @@ class ChatHandler(ConversationHandler):
 
     def relay(self, events: Iterable[Event]) -> None:
         super().relay(events)
+        if self._changes and self.conversation.phase not in RELEASED:
+            self._make_changes()
+        if self._keeper:
+            self._keeper.update(self._choices.settings, self._played)
         if self._monitor:
             self._monitor.update()
-        if self._recording and self.conversation.state != "thinking":  # or the reply may be speculation
-            before, self._recording.saved = self._recording.saved, settled(self.session)
-            if before.chat.history != self.session.history:
-                self._tell("kept", {"messages": self._messages()})
 
     def translate(self, event: Event) -> None:
         match event:
@@ -109,7 +115,7 @@ class ChatHandler(ConversationHandler):
             case ev.Transcript():
                 self._transcribe(event)
             case ev.Release():
-                self._replying = True
+                self._replying, self._played = True, 0
             case ev.Interrupt():
                 self._clear({"reason": "interrupted", "heard": event.heard, "unheard": event.unheard})
             case ev.Retract():
@@ -137,8 +143,10 @@ class ChatHandler(ConversationHandler):
             case "played":
                 samples = wire.field(event, "samples", int)
                 require(0 <= samples < 2**40, f"samples must be 0 or more, and a count, not {samples!r:.40}")
-                conversation.played(round(samples * self._reply_rate / self._sound.rate))
+                self._played = round(samples * self._reply_rate / self._sound.rate)
+                conversation.played(self._played)
             case "text":
+                self._make_changes()
                 return conversation.say(wire.field(event, "text", str))
             case "start_turn":
                 return conversation.start_turn()
@@ -161,19 +169,24 @@ class ChatHandler(ConversationHandler):
 
     def _watch(self, earlier: Recording | None = None) -> None:
         if _is_on(self.channel.query.get("monitor", "")):
+            session = self.session
+            opening = Snapshot(Chat(session.settings, session.history), 0, session.engine.rate)
+            recording = self.channel.service.recordings.start(opening)
+            recording.parts, recording.held = self._parts, self._resuming
+            self._keeper = Keeper(self.conversation, recording, self._tell)
             self._monitor = Monitor(self.conversation, self._tell)
-            self._recording = self.channel.service.recordings.start(settled(self.session))
-            self._recording.parts = self._parts
-            self._recording.follow(self.session, earlier)
-            self._tell("conversation", {"key": self._recording.key})
+            recording.follow(session, earlier)
+            self._tell("conversation", {"key": recording.key})
 
     def _resume(self, event: dict[str, Any]) -> None:
         """Go on from a conversation that the server still has, or else from the caller's copy of it."""
         require(self._resuming, "resume comes once, and needs resume=true in the query")
-        self._resuming, session = False, self.session
-        if earlier := self.channel.service.recordings.get(str(event.get("key"))):
+        session, recordings = self.session, self.channel.service.recordings
+        if earlier := recordings.get(str(event.get("key"))):
             earlier.ended.wait(HANDOVER)
+            recordings.release(earlier)
         self._watch(None if session.engine.capabilities.duplex else earlier)
+        self._resuming, recording = False, self._keeper.recording if self._keeper else None
         try:
             if earlier:
                 history = earlier.saved.at_rate(session.engine.rate).chat.history
@@ -184,11 +197,12 @@ class ChatHandler(ConversationHandler):
             if history and session.engine.capabilities.duplex:
                 self._tell("notice", {"text": "A duplex model starts afresh on each connection."})
             elif history:
+                if recording and not recording.trace.events:
+                    recording.missing = RESTORED
                 saved = Snapshot(Chat(session.settings, history), 0, session.engine.rate)
                 self.relay(self.conversation.change(lambda session: session.restore(saved)))
         finally:
-            key = self._recording and self._recording.key
-            self._tell("resumed", {"key": key, "messages": self._messages()})
+            self._tell("resumed", {"key": recording and recording.key, "messages": self._messages()})
 
     def _messages(self) -> list[dict[str, Any]]:
         history = self.session.history
@@ -209,14 +223,23 @@ class ChatHandler(ConversationHandler):
             self._tell("settings", {"values": self._choices.as_dict(), **answer})
 
     def _configure(self, choices: Choices) -> None:
-        old, conversation = self._choices, self.conversation
-        if choices.voice != old.voice:
+        """A reply that has begun goes on as it was, unless the change starts the conversation afresh."""
+        old, new = self._choices.settings, choices.settings
+        if choices.voice != self._choices.voice:
             self.channel.step_aside()  # it may have to be loaded
             voice = self.channel.service.voice(choices.voice, self._parts)
-            self.relay(conversation.change(lambda session: session.set_voice(voice)))
-        if choices.settings != old.settings:
-            self.relay(conversation.change(lambda session: session.configure(choices.settings)))
-        self._choices, conversation.options = choices, choices.turn_taking
+            self._changes["voice"] = lambda session: session.set_voice(voice)
+        if new != old:
+            self._changes["settings"] = lambda session: session.configure(new)
+        afresh = any(getattr(old, name) != getattr(new, name) for name in AFRESH)
+        if afresh or self.conversation.phase not in RELEASED:
+            self._make_changes()
+        self._choices, self.conversation.options = choices, choices.turn_taking
+
+    def _make_changes(self) -> None:
+        changes, self._changes = self._changes, {}
+        for change in changes.values():
+            self.relay(self.conversation.change(change))
 
     def _transcribe(self, event: ev.Transcript) -> None:
         fields: dict[str, Any] = {"text": event.text, "final": event.final, "turn": event.turn}

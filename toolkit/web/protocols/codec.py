@@ -89,14 +89,21 @@ class CodecHandler(ChunkHandler):
     def _recode(self, samples: Samples) -> Iterator[None]:
         codec = self._codec
         encoder, meter = codec.encoder(), Meter(codec, self._chunking)
-        for piece in np.split(samples, range(codec.hop, len(samples), codec.hop)):
-            yield from self._send(meter, meter.push(encoder.encode(piece)))
+        encoding = 0.0  # seconds
+        for piece in (*np.split(samples, range(codec.hop, len(samples), codec.hop)), None):
+            if piece is None:
+                self.channel.step_aside()  # some codecs encode the whole recording only now
+            started = time.perf_counter()
+            frames = encoder.flush() if piece is None else encoder.encode(piece)
+            encoding += time.perf_counter() - started
+            yield from self._send(meter, meter.push(frames))
             yield
-        self.channel.step_aside()  # some codecs encode the whole recording only now
-        yield from self._send(meter, meter.push(encoder.flush()))
         yield from self._send(meter, meter.flush())
         self.channel.step_aside()
-        self.channel.send(wire.pack_event("figures", as_json(meter.result().figures())))
+        result = meter.result()
+        figures = result.figures()
+        figures["encoding_real_time_factor"] = encoding * codec.rate / len(result.samples)
+        self.channel.send(wire.pack_event("figures", as_json(figures)))
         self._steps = None
         self._end(ev.End("finished"))
 

@@ -94,6 +94,8 @@ class SpeakHandler(ChunkHandler):
                 self._play(event, time.perf_counter() - started)
             case ev.Frames():
                 self._phrase, self._closed = self._phrase or self._closed, event.last
+            case ev.Notice():
+                self.channel.send(wire.pack_event("notice", {"text": event.message}))
             case ev.End():
                 self._end(event)
             case None:

@@ -1,32 +1,41 @@
-"""Who may reach the page and the sockets."""
+"""Who may reach the page and the sockets, and under which path."""
 
 from __future__ import annotations
 
 import hmac
 import ipaddress
-from urllib.parse import urlsplit
+import re
+from urllib.parse import unquote, urlsplit
 
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from toolkit.web.options import ServerOptions
+from toolkit.web.options import PREFIX, ServerOptions
 
 OPEN_PATHS = ("/healthz",)
 KEY_PROTOCOL = "openai-insecure-api-key."  # how a browser gives a key to a Realtime socket
 
 
 class Access:
-    """ASGI middleware. It refuses foreign pages, and anyone without the token if there is one."""
+    """ASGI middleware. It refuses foreign pages, and anyone without the token if there is one.
+
+    A path prefix becomes the request's `root_path`, whether or not the proxy has taken it off.
+    """
 
     def __init__(self, app: ASGIApp, options: ServerOptions) -> None:
         self._app, self._options = app, options
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or scope["path"] in OPEN_PATHS:
+        if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         request = HTTPConnection(scope)
-        if refusal := self._refusal(request):
+        prefix = self._options.root_path or request.headers.get("x-forwarded-prefix", "").rstrip("/")
+        prefix = prefix if re.fullmatch(PREFIX, prefix, re.ASCII) else ""
+        root, path = unquote(prefix), scope["path"]
+        path = path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path
+        scope = {**scope, "root_path": root, "path": root + path}
+        if path not in OPEN_PATHS and (refusal := self._refusal(request)):
             if scope["type"] == "websocket":
                 return await send({"type": "websocket.close", "code": 1008})
             return await refusal(scope, receive, send)
@@ -35,11 +44,11 @@ class Access:
             if message["type"] == "http.response.start":
                 framed = request.headers.get("sec-fetch-dest") == "iframe"  # as in a notebook
                 reach = "SameSite=None; Secure; Partitioned" if framed else "SameSite=Strict"
-                cookie = f"{_cookie(request)}={self._options.token}; Path=/; HttpOnly; {reach}"
+                cookie = f"{_cookie(request)}={self._options.token}; Path={prefix or '/'}; HttpOnly; {reach}"
                 message["headers"] = [*message.get("headers", ()), (b"set-cookie", cookie.encode())]
             await send(message)
 
-        remember = self._options.token and "token" in request.query_params
+        remember = self._options.token and _same(request.query_params.get("token", ""), self._options.token)
         return await self._app(scope, receive, send_with_cookie if remember else send)
 
     def _refusal(self, request: HTTPConnection) -> PlainTextResponse | None:
@@ -49,8 +58,8 @@ class Access:
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *named):
             return PlainTextResponse("This origin is not allowed; see --allow-origin.", 403)
         # A foreign site can point its own name at this machine, and its pages then count as ours.
-        known = {_hostname(name) for name in (f"//{options.host}", *named)}
-        if not (options.token or _is_local(_hostname(f"//{host}")) or _hostname(f"//{host}") in known):
+        name, known = _hostname(f"//{host}"), {_hostname(own) for own in (f"//{options.host}", *named)}
+        if not (options.token or options.open_access or _is_local(name) or name in known):
             return PlainTextResponse("This host name is not allowed; see --allow-origin.", 403)
         if options.token and not any(_same(given, options.token) for given in _tokens(request)):
             return PlainTextResponse(

@@ -1,34 +1,32 @@
-"""The routes."""
+"""The routes. Our own server, a Gradio app and a notebook's kernel all carry the same ones."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from fastapi import FastAPI
 from starlette.responses import JSONResponse
+from starlette.staticfiles import StaticFiles
 
 from toolkit.web.protocols.chat import ChatHandler
 from toolkit.web.protocols.codec import CodecHandler
 from toolkit.web.protocols.realtime.handler import realtime_endpoint
 from toolkit.web.protocols.speak import SpeakHandler
-from toolkit.web.server.access import Access
 from toolkit.web.server.connection import ConnectionManager
 from toolkit.web.server.exports import Exports
 
-if TYPE_CHECKING:
-    import gradio as gr
+STATIC = Path(__file__).parents[1] / "page" / "static"
 
 
-def create_app(connections: ConnectionManager, page: bool | gr.Blocks = True) -> FastAPI:
+def create_app(connections: ConnectionManager) -> FastAPI:
     service = connections.service
     app = FastAPI(openapi_url=None)
-    app.state.on_stop = []  # functions that end the responses which would otherwise go on for ever
-    app.add_middleware(Access, options=service.options)
     app.add_api_websocket_route("/api/chat", connections.endpoint(ChatHandler))
     app.add_api_websocket_route("/v1/realtime", realtime_endpoint(connections))
     app.add_api_websocket_route("/api/speak", connections.endpoint(SpeakHandler))
     app.add_api_websocket_route("/api/codec", connections.endpoint(CodecHandler))
     app.include_router(Exports(service).router)
+    app.mount("/ui", StaticFiles(directory=STATIC))
 
     @app.get("/healthz")
     async def health() -> JSONResponse:
@@ -38,8 +36,4 @@ def create_app(connections: ConnectionManager, page: bool | gr.Blocks = True) ->
         }
         return JSONResponse(status, 200 if service.ready else 503)
 
-    if page:
-        from toolkit.web.page import add_page
-
-        add_page(app, None if page is True else page)
     return app

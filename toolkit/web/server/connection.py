@@ -40,6 +40,7 @@ class ConnectionManager:
     def __init__(self, service: Service) -> None:
         self.service = service
         self._channels: dict[Channel, asyncio.Event] = {}  # each event is set when that place is free
+        self._calls: set[asyncio.Task[Any]] = set()  # also of those who wait to be let in
         self._closing = False
 
     @property
@@ -58,6 +59,9 @@ class ConnectionManager:
     async def serve(self, socket: WebSocket, protocol: type[Handler]) -> None:
         """Hold a conversation on a socket that has been accepted."""
         channel = Channel(self.service, dict(socket.query_params))
+        if call := asyncio.current_task():
+            self._calls.add(call)
+            call.add_done_callback(self._calls.discard)
         if refusal := await self._refusal():
             channel.end(refusal)
             await _say_goodbye(socket, channel, protocol)
@@ -71,11 +75,11 @@ class ConnectionManager:
 
     async def hang_up(self) -> None:
         """End every conversation, and wait until their logs are written."""
-        lines, self._closing = dict(self._channels), True
-        for channel in lines:
+        self._closing = True
+        for channel in self._channels:
             channel.end(Hangup("shutdown", SHUTDOWN))
-        for finished in lines.values():
-            await finished.wait()
+        if self._calls:
+            await asyncio.wait(self._calls)
 
     async def _refusal(self) -> Hangup | None:
         deadline = time.perf_counter() + self.service.options.limits.loading_seconds

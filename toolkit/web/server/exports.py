@@ -18,14 +18,14 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import HTMLResponse, Response
 
 from toolkit.analysis.names import STAGE_NAMES
-from toolkit.errors import InputError
+from toolkit.errors import InputError, ToolkitError
 from toolkit.generation.snapshot import Snapshot
 from toolkit.io.audio_files import save_audio
 from toolkit.io.output import cause
 from toolkit.web.options import MIB
 from toolkit.web.service import Service, label
 from toolkit.web.service.choices import OFFERED
-from toolkit.web.service.recordings import CUT, RATE, Recording
+from toolkit.web.service.recordings import RATE, Recording
 
 SHOWN_MODELS = ("asr", "llm", "model", "voice")
 FILES = "user-files"  # a folder that Python cannot import from, whatever a file in it is called
@@ -39,10 +39,12 @@ class Exports:
         self._service, self._jobs = service, 0
         self.router = APIRouter(prefix="/api")
         self.router.add_api_route("/info", self.info)
+        self.router.add_api_route("/parts", self.parts)
         self.router.add_api_route("/conversations/{key}/trace.jsonl", self.trace)
         self.router.add_api_route("/conversations/{key}/audio.wav", self.audio)
         self.router.add_api_route("/conversations/{key}/report.html", self.report)
         self.router.add_api_route("/conversations/{key}/saved.safetensors", self.saved)
+        self.router.add_api_route("/conversations/{key}/release", self.release, methods=["POST"])
         self.router.add_api_route("/conversations", self.reopen, methods=["POST"])
         self.router.add_api_route("/report", self.report_upload, methods=["POST"])
 
@@ -73,23 +75,34 @@ class Exports:
             "stages": STAGE_NAMES,
         }
 
+    async def parts(self, request: Request) -> None:
+        """Load the parts with the query's options, so that a page hears of a bad value before it hangs up."""
+        service = self._service
+        try:
+            await run_in_threadpool(service.engine_with, None, service.parts_in(request.query_params))
+        except ToolkitError as error:
+            raise HTTPException(400, str(error)) from error
+
     async def trace(self, key: str) -> Response:
         with self._job("trace.jsonl") as path:
-            await run_in_threadpool((recording := self._recording(key)).save_trace, path)
-            return await _download(path, "application/jsonl", recording.cut)
+            await run_in_threadpool((recording := self._recording(key)).so_far().save, path)
+            return await _download(path, "application/jsonl", recording.missing)
 
     async def audio(self, key: str) -> Response:
         with self._job("audio.wav") as path:
             samples = await run_in_threadpool((recording := self._recording(key)).sound)
             if not len(samples):
-                raise HTTPException(404, "Nothing has been said yet.")
+                raise HTTPException(404, _why_silent(recording))
             await run_in_threadpool(save_audio, path, samples, RATE)
-            return await _download(path, "audio/wav", recording.cut)
+            return await _download(path, "audio/wav", recording.missing)
 
     async def saved(self, key: str) -> Response:
         with self._job("saved.safetensors") as path:
-            await run_in_threadpool(self._recording(key).saved.save, path)
-            return await _download(path, "application/octet-stream", cut=False)
+            await run_in_threadpool(self._recording(key).shown.save, path)
+            return await _download(path, "application/octet-stream")
+
+    async def release(self, key: str) -> None:
+        self._service.recordings.release(self._recording(key))
 
     async def reopen(self, request: Request, name: str = "") -> dict[str, Any]:
         """Keep a saved conversation for a caller to resume. Its settings are the caller's to ask for."""
@@ -109,7 +122,7 @@ class Exports:
 
     async def report(self, key: str) -> Response:
         with self._job("This conversation") as path:
-            await run_in_threadpool(self._recording(key).save_trace, path)
+            await run_in_threadpool(self._recording(key).so_far().save, path)
             return await run_in_threadpool(_render, path)
 
     async def report_upload(self, request: Request, name: str = "") -> Response:
@@ -151,9 +164,15 @@ class Exports:
             self._jobs -= 1
 
 
-async def _download(path: Path, kind: str, cut: bool) -> Response:
+async def _download(path: Path, kind: str, notice: str = "") -> Response:
     content = await run_in_threadpool(path.read_bytes)
-    return Response(content, headers={"x-notice": CUT} if cut else None, media_type=kind)
+    return Response(content, headers={"x-notice": notice} if notice else None, media_type=kind)
+
+
+def _why_silent(recording: Recording) -> str:
+    if not recording.shown.chat.history:
+        return "Nothing has been said yet."
+    return f"The server has no sound of this conversation. {recording.missing}".strip()
 
 
 def _file_name(given: str, otherwise: str) -> str:

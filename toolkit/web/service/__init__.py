@@ -12,6 +12,7 @@ from toolkit.generation.chat import Settings
 from toolkit.turn_taking import TurnTaking
 from toolkit.web.options import ServerOptions
 from toolkit.web.service.choices import Choices
+from toolkit.web.service.logs import prepare
 from toolkit.web.service.recordings import Recordings
 from toolkit.web.service.scheduler import Scheduler
 from toolkit.web.service.variants import Variants
@@ -22,13 +23,24 @@ LOADING = "the models are still loading; try again in a moment"
 class Service:
     """The engine once it has loaded, and the settings that a conversation starts with."""
 
-    def __init__(self, options: ServerOptions, settings: Settings, turn_taking: TurnTaking) -> None:
-        self.options, self.settings, self.turn_taking = options, settings, turn_taking
-        self.scheduler, self.recordings = Scheduler(options.lanes), Recordings()
+    def __init__(
+        self,
+        engine: Engine | None,
+        options: ServerOptions,
+        settings: Settings | None,
+        turn_taking: TurnTaking | None,
+    ) -> None:
+        if options.log_dir:
+            prepare(options.log_dir)
+        self.options = options
+        self.settings, self.turn_taking = settings or Settings(), turn_taking or TurnTaking()
+        self.scheduler, self.recordings = Scheduler(), Recordings()
         # The part options that a caller may set, each with what turns the caller's text into a safe value.
         self.part_options: Mapping[str, Callable[[str], Any]] = {}
         self._engine: Engine | None = None
         self._sources: dict[str, str | None] = {}  # of the voices, by name; the engine's own has none
+        if engine:
+            self.open(engine)
 
     @property
     def ready(self) -> bool:
@@ -46,6 +58,7 @@ class Service:
         offered = {label(source): source for source in self.options.voices}
         self._sources = {**own, **offered, **own} if engine.voice else {}
         self._variants = Variants(engine, len(offered))
+        self.scheduler = Scheduler.of(engine, self.options.lanes)
         self._engine = engine
 
     @property

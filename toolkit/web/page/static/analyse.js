@@ -23,10 +23,10 @@ export function mount(root) {
   }
 
   ui.current.onclick = () => {
-    if (current.key) show(`/api/conversations/${current.key}/report.html`);
+    if (current.key) show(`api/conversations/${current.key}/report.html`);
     else say(ui.message, "There is no conversation yet. Start one on the Talk tab, or open a trace.");
   };
   onFile(ui.upload, ui.file, (body) => {
-    show(`/api/report?${new URLSearchParams({ name: body.name })}`, { method: "POST", body });
+    show(`api/report?${new URLSearchParams({ name: body.name })}`, { method: "POST", body });
   });
 }

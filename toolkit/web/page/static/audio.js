@@ -1,11 +1,14 @@
 // The microphone and the speaker. Both run at the device's own rate, which the socket is then told.
+import { request } from "./server.js";
 
+export const INSECURE = "Browsers allow live audio only on a secure page. Open this one as http://localhost, or through https.";
 const MICROPHONE = { echoCancellation: true, autoGainControl: true, noiseSuppression: false, channelCount: 1 };
 const MICROPHONE_PROBLEMS = {
   NotAllowedError: "The microphone is blocked. Allow it for this page in the browser's site settings.",
   NotFoundError: "No microphone was found.",
   NotReadableError: "The microphone is in use by another program.",
 };
+const FORBIDDEN = "This editor or frame does not allow the microphone.";
 const LOWERED = 0.25; // of the reply's volume
 const FADE = 0.015; // seconds
 const IN_FLIGHT = 0.1; // seconds of input that may still come after its source is stopped
@@ -26,10 +29,10 @@ export class Sound {
     const sound = new Sound();
     const context = (sound.#context = new AudioContext({ latencyHint: "interactive" }));
     // Safari starts a context suspended, suspends it again for a phone call, and lets only a gesture wake it.
-    const wake = () => void (context.state === "running" || context.resume());
+    const wake = () => void (["running", "closed"].includes(context.state) || context.resume());
     for (const gesture of ["click", "keydown", "change"]) addEventListener(gesture, wake, { capture: true });
     wake();
-    await context.audioWorklet.addModule(new URL("worklets.js", import.meta.url));
+    await context.audioWorklet.addModule(URL.createObjectURL(await (await request("ui/worklets.js")).blob()));
     sound.#playback = new AudioWorkletNode(context, "playback", { numberOfInputs: 0, outputChannelCount: [1] });
     sound.#playback.port.onmessage = ({ data }) => data.reply >= sound.#cleared && progress(data);
     sound.#volume = new GainNode(context);
@@ -85,6 +88,7 @@ export class Sound {
   /** Opens the microphone, or throws an error with a message for the user. */
   async listen(unplugged) {
     const stream = await navigator.mediaDevices.getUserMedia({ audio: MICROPHONE }).catch((error) => {
+      if (document.featurePolicy?.allowsFeature("microphone") === false) throw new Error(FORBIDDEN);
       throw new Error(MICROPHONE_PROBLEMS[error.name] ?? `The microphone cannot be opened: ${error.message}.`);
     });
     this.mute();
@@ -100,6 +104,11 @@ export class Sound {
     this.#microphone?.mediaStream.getTracks().forEach((track) => track.stop());
     this.#microphone?.disconnect();
     this.#microphone = null;
+  }
+
+  close() {
+    this.mute();
+    this.#context.close();
   }
 
   decode(bytes) {

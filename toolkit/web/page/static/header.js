@@ -1,4 +1,4 @@
-// The title, the models in use, and whatever keeps the whole page from working.
+// The title, the models in use, and what the page waits for.
 import { parts, say } from "./dom.js";
 import { current, follow } from "./memory.js";
 import { whenReady } from "./server.js";
@@ -10,7 +10,5 @@ export async function mount(root) {
     const chosen = (name) => (name === info.settings.voice ? (current.settings.voice ?? name) : name);
     ui.models.textContent = info.models.map(chosen).join("  ·  ");
   });
-  const insecure =
-    "Browsers allow live audio only on a secure page. Open this one as http://localhost, or through https.";
-  say(ui.status, window.isSecureContext ? "" : insecure, "error");
+  say(ui.status, "");
 }

@@ -9,25 +9,28 @@ export function sentence(text) {
   return text.charAt(0).toUpperCase() + text.slice(1).replace(/[.]?$/, ".").replace(/\?\.$/, "?");
 }
 
-function address(path, query = {}) {
-  const url = new URL(path, location.origin);
-  for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
-  return url;
-}
+/** How the server is reached. A notebook puts its kernel's connection in place of `fetch` and `socket`. */
+export const transport = {
+  root: document.baseURI,
+  fetch: (path, options) => fetch(new URL(path, transport.root), options),
+  socket: (path) => new WebSocket(new URL(path, transport.root).href.replace("http", "ws")),
+};
 
-/** Like `fetch`, but any failure is thrown with a message for the user. */
+/** Like `fetch`, but any failure is thrown with a message for the user, and its `status` if it has one. */
 export async function request(path, options) {
-  const response = await fetch(address(path), options).catch(() => null);
+  const response = await transport.fetch(path, options).catch(() => null);
   if (response?.ok) return response;
-  const problem = await response?.json().catch(() => null);
-  throw new Error(problem?.detail ?? (response ? `The server answered ${response.status}.` : UNREACHABLE));
+  const plain = response?.headers.get("content-type")?.startsWith("text/plain");
+  const problem = await (plain ? response.text() : response?.json().then(({ detail }) => detail, () => ""));
+  const text = problem || (response ? `The server answered ${response.status}.` : UNREACHABLE);
+  throw Object.assign(new Error(text), { status: response?.status });
 }
 
 /** What the server offers, once its models have loaded. */
 export async function whenReady(waiting = () => {}) {
   for (;;) {
     try {
-      const info = await (await request("/api/info")).json();
+      const info = await (await request("api/info")).json();
       if (info.ready) return info;
       waiting("The models are still loading. The first start downloads them, which can take a few minutes.");
     } catch (error) {
@@ -43,9 +46,7 @@ export class Link {
   #error = "";
 
   constructor(path, query, on) {
-    const url = address(path, { format: "pcm16", ...query });
-    url.protocol = url.protocol.replace("http", "ws");
-    this.#socket = new WebSocket(url);
+    this.#socket = transport.socket(`${path}?${new URLSearchParams({ format: "pcm16", ...query })}`);
     this.#socket.binaryType = "arraybuffer";
     /** Resolves to whether the server took the call. */
     this.opened = new Promise((resolve) => {

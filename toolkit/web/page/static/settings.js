@@ -10,6 +10,7 @@ export class SettingsForm {
   #defaults;
   #refresh;
   #held; // by the server
+  #agreed; // as they were when it had last answered every change
   #asked = new Map(); // changes that it has yet to answer, by their ids
   #ids = 0;
   #send = null;
@@ -27,8 +28,8 @@ export class SettingsForm {
     this.#field("voice").parentElement.hidden = !voices.length;
     this.#refresh = showValues(form);
     this.#defaults = settings;
-    this.#held = { ...settings, ...current.settings };
-    this.#show();
+    this.#agreed = this.#held = { ...settings, ...current.settings };
+    this.set(current.waiting);
     form.addEventListener("change", ({ target }) => {
       this.set({ [target.name]: read(target) });
       changed();
@@ -45,8 +46,7 @@ export class SettingsForm {
   }
 
   /** Each setting is asked for on its own, so that a refusal costs no other. One patience pushes the other. */
-  set(changes) {
-    const { min_patience: least, max_patience: most, ...others } = changes;
+  set({ min_patience: least, max_patience: most, ...others }) {
     for (const [name, value] of Object.entries(others)) this.#ask({ [name]: value });
     if (least !== undefined || most !== undefined) {
       const now = this.values;
@@ -63,11 +63,24 @@ export class SettingsForm {
     this.#field(name).parentElement.hidden = true;
   }
 
-  /** A new connection starts from the server's own settings, and is told the rest through `send`. */
-  connect(send) {
-    const [earlier, waiting] = [this.#changes(this.#held), [...this.#asked.values()]];
+  /** Takes the settings that a saved conversation was held under, which therefore are no change to it. */
+  adopt(values) {
+    this.#agreed = this.#held = { ...this.values, ...values };
+    this.#asked.clear();
+    this.#show();
+  }
+
+  /**
+   * A new connection starts from the server's own settings, and is told the rest through `send`.
+   * Changes since the last connection follow `resume`, so that they act on the conversation.
+   */
+  connect(send, resume) {
+    const [waiting, fresh] = [changes(this.values, this.#agreed), !current.messages.length];
     [this.#held, this.#asked, this.#send] = [this.#defaults, new Map(), send];
-    for (const changes of [earlier, ...waiting]) this.set(changes);
+    this.set(changes(this.#agreed, this.#defaults));
+    if (!fresh) resume();
+    this.set(waiting);
+    if (fresh) resume();
   }
 
   disconnect() {
@@ -80,6 +93,7 @@ export class SettingsForm {
     const label = this.#field(name)?.parentElement;
     this.#asked.delete(id);
     this.#held = values;
+    if (!this.#asked.size) this.#agreed = values;
     this.#show(name);
     if (!refused) return "";
     const text = this.plain(sentence(refused), name);
@@ -120,22 +134,22 @@ export class SettingsForm {
     return this.#form.elements.namedItem(name);
   }
 
-  #changes(values) {
-    const differs = ([name, value]) => JSON.stringify(value) !== JSON.stringify(this.#defaults[name]);
-    return Object.fromEntries(Object.entries(values).filter(differs));
-  }
-
   /** A field that the user is typing in is left alone, unless it is the one `answered`. */
   #show(answered = "") {
     const values = this.values;
     for (const field of this.#form.elements) {
-      const typing = field === document.activeElement && field.matches("textarea, [type=number], [type=text]");
+      const typing = field === field.getRootNode().activeElement && field.matches("textarea, [type=number], [type=text]");
       if (typing && field.name !== answered) continue;
       field[field.type === "checkbox" ? "checked" : "value"] = values[field.name] ?? "";
     }
     this.#refresh();
-    remember({ settings: this.#changes(values) });
+    remember({ settings: changes(this.#agreed, this.#defaults), waiting: changes(values, this.#agreed) });
   }
+}
+
+function changes(values, before) {
+  const differs = ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]);
+  return Object.fromEntries(Object.entries(values).filter(differs));
 }
 
 /** A control made from an option's declaration. */

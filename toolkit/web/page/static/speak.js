@@ -1,5 +1,5 @@
 // The Speak tab: text through the voice on /api/speak, or a recording through a codec on /api/codec.
-import { Sound } from "./audio.js";
+import { INSECURE, Sound } from "./audio.js";
 import { enable, onFile, parts, say } from "./dom.js";
 import { Knobs } from "./knobs.js";
 import { whenReady } from "./server.js";
@@ -8,6 +8,7 @@ import { Typing } from "./typing.js";
 import { Waveform } from "./waveform.js";
 
 const WORD_MS = 80; // about a small chat model's pace
+const REST_MS = 400; // that the knobs must rest before it is played again
 const MAX_SECONDS = 30; // of a recording; the server's limit
 const KEEP_CHUNKS = ["overlap_frames", "fade", "context_frames", "windows", "codebooks"]; // knobs that move no chunk
 const NO_VOICE = "This engine speaks only in conversation: it has no voice that takes text. A recording still works.";
@@ -16,6 +17,7 @@ export async function mount(root) {
   const ui = parts(root);
   const info = await whenReady();
   if (window.isSecureContext) new Speak(ui, info);
+  else say(ui.message, INSECURE, "error");
 }
 
 class Speak {
@@ -28,7 +30,7 @@ class Speak {
 
   constructor(ui, info) {
     Object.assign(this, { ui, wave: new Waveform(ui), typing: new Typing(ui.text) });
-    this.knobs = new Knobs(ui, info.voices, (name) => this.again?.(KEEP_CHUNKS.includes(name) ? "place" : "time"));
+    this.knobs = new Knobs(ui, info.voices, (name) => this.replay(KEEP_CHUNKS.includes(name) ? "place" : "time"));
     if (info.voices.length) this.voice = Knobs.source("the voice", info, info.settings);
     else say(ui.message, NO_VOICE);
     this.knobs.show(this.voice);
@@ -67,8 +69,18 @@ class Speak {
     enable(this.ui.stop, false);
   }
 
+  /** Once the knobs rest: a key that is held or pressed again and again changes one many times. */
+  replay(keep) {
+    if (!this.again) return;
+    this.take.stop();
+    this.ui.measures.hidden = true;
+    clearTimeout(this.resting);
+    this.resting = setTimeout(() => this.again(keep), REST_MS);
+  }
+
   /** `keep` says how the chosen seam is found again. */
   begin(source, keep, options) {
+    clearTimeout(this.resting);
     this.take?.stop();
     this.knobs.show(source);
     this.wave.reset(keep);
@@ -78,7 +90,7 @@ class Speak {
 
   beginText(keep, typed) {
     this.again = (keep) => this.speak(keep);
-    return this.begin(this.voice, keep, { path: "/api/speak", typed });
+    return this.begin(this.voice, keep, { path: "api/speak", typed });
   }
 
   async speak(keep) {
@@ -119,7 +131,7 @@ class Speak {
   async recode(keep) {
     this.again = (keep) => this.recode(keep);
     const codec = (facts) => this.knobs.show((this.codec ??= Knobs.source(facts.name, facts, {})));
-    const take = this.begin(this.codec, keep, { path: "/api/codec", on: { codec } });
+    const take = this.begin(this.codec, keep, { path: "api/codec", on: { codec } });
     const { rate } = await this.sound;
     for (let sent = 0; sent < this.recording.length && !take.over; ) {
       if (await take.sendAudio(this.recording.slice(sent, sent + rate))) sent += rate;

@@ -1,12 +1,13 @@
 // One run of the Speak tab, from its socket to the end of its playback. Typing can add utterances to it.
 import { make, say } from "./dom.js";
 import { counted } from "./knobs.js";
-import { Link } from "./server.js";
+import { Link, sentence } from "./server.js";
 
 const SLOW_MS = 1500;
 const MEASURES = {
   first_chunk_delay_ms: ["First-chunk delay", 0, " ms"],
-  real_time_factor: ["Real-time factor", 2, ""],
+  both_ways: ["Real-time factor", 2, ""],
+  encoding_real_time_factor: ["Of which encoding", 2, ""],
   snr_db: ["SNR against offline", 1, " dB"],
   seam_step: ["Largest step at a seam", 4, ""],
   click_score: ["Worst click score", 2, ""],
@@ -110,7 +111,9 @@ export class Take {
         this.#chunks++;
         wave.mark(this.#offset + start, isPhrase);
       },
+      notice: ({ text }) => say(ui.message, sentence(text)),
       figures: (figures) => {
+        figures.both_ways = figures.real_time_factor + figures.encoding_real_time_factor;
         ui.measures.replaceChildren(...Object.entries(MEASURES).map(([name, form]) => measure(figures[name], ...form)));
         ui.measures.hidden = false;
       },
@@ -118,7 +121,7 @@ export class Take {
         this.#awaited--;
         this.#offset = wave.length;
         if (reason !== "finished") say(ui.message, `The voice stopped early (${reason}): ${detail}`);
-        else if (!this.#chunks) say(ui.message, "The text has nothing that can be spoken.");
+        else if (!this.#chunks && ui.message.hidden) say(ui.message, "The text has nothing that can be spoken.");
         if (!this.typed) this.#link.close();
         if (this.#complete && !this.#chunks) this.stop();
       },

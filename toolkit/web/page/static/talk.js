@@ -1,6 +1,7 @@
 // The Talk tab: one conversation on /api/chat, over as many connections as it takes.
-import { Sound } from "./audio.js";
+import { INSECURE, Sound } from "./audio.js";
 import { ChatLog } from "./chat.js";
+import { Controls } from "./controls.js";
 import { enable, onFile, parts, save, say } from "./dom.js";
 import { CachePlot, showLatency } from "./gauges.js";
 import { current, remember } from "./memory.js";
@@ -30,20 +31,16 @@ const METER_FRAMES = 3; // between two moves of the meter
 const HEAD_START = 0.002; // seconds of silence, to cover what the server's resampler holds back
 const SETTLE_MS = 400; // that a part option's control must rest before its part is loaded
 const WITHOUT_MICROPHONE = " You can still type, play the example or upload a recording.";
-const mounted = Promise.withResolvers();
+const QUIET_SECONDS = 1; // of silence that is still sent while nothing goes on
 
 /** `finished` tells Gradio of a turn. */
-export async function mount(root, finished) {
+export async function mount(root, finished = () => {}) {
   const ui = parts(root);
   const plot = new CachePlot(ui);
   const info = await whenReady();
   showLatency(ui, info.stages);
-  if (window.isSecureContext) mounted.resolve(new Talk(ui, info, plot, finished));
-}
-
-/** Sets a setting or a part option from another component of the page. */
-export async function control(name, value) {
-  (await mounted.promise).control(name, value);
+  if (window.isSecureContext) return new Talk(ui, info, plot, finished);
+  say(ui.message, INSECURE, "error");
 }
 
 class Talk {
@@ -51,26 +48,28 @@ class Talk {
   link = null; // once it is open
   repliedOn = null; // the link on which the last reply ended
   call = null; // {parts, link} of the connection that is open or opening, with a promise of whether it resumes
-  parts = {}; // options of the engine's parts; a change replaces the object
-  redraw = true; // the chat is to show the conversation as the server resumes it
+  history = []; // the server's messages
+  playing = []; // and those of the turn whose reply is playing, as far as it has been heard
   unheard = null; // the name of a recording in which no speech has been found yet
   turn = null; // the number of a turn that is being answered
   state = "off";
   level = 0;
   frames = 0;
+  sounded = 0; // the time of the last frame that had to be sent
 
   constructor(ui, info, plot, finished) {
     Object.assign(this, { ui, info, plot, finished, chat: new ChatLog(ui.chat) });
     this.settings = new SettingsForm(ui, info, () => this.attempt(() => this.connect()));
+    this.controls = new Controls(this.settings);
     ui.composer.hidden = ui.undo.hidden = ui.save.hidden = ui.open.hidden = info.duplex;
     for (const name of ["start", "send", "example", "upload", "open"]) enable(ui[name], true);
     const clicks = {
       start: () => this.toggleMicrophone(),
-      example: async () => this.playClip(new File([await (await request("/ui/example.mp3")).blob()], "the example")),
+      example: async () => this.playClip(new File([await (await request("ui/example.mp3")).blob()], "the example")),
       stop: () => this.command("interrupt"),
       undo: () => this.undo(),
       reset: () => this.command("reset"),
-      save: async () => (await this.connect()) && this.download("saved.safetensors"),
+      save: () => this.download("saved.safetensors"),
       saveAudio: () => this.download("audio.wav"),
       saveTrace: () => this.download("trace.jsonl"),
     };
@@ -88,28 +87,50 @@ class Talk {
     if (current.key) this.attempt(() => this.connect());
   }
 
-  async attempt(action) {
-    this.say("");
+  get key() {
+    return current.key;
+  }
+
+  /** Does what the user has asked for, which is what clears an error. */
+  attempt(action) {
+    say(this.ui.message, "");
+    return this.guard(action);
+  }
+
+  async guard(action) {
     try {
       await action();
     } catch (error) {
-      this.say(error.message, "error");
+      this.fail(error.message);
     }
     this.show();
   }
 
-  say(text, tone) {
-    say(this.ui.message, text, tone);
+  fail(text) {
+    say(this.ui.message, text, "error");
+  }
+
+  /** A note never takes the place of an error. */
+  note(text) {
+    const { message } = this.ui;
+    if (message.hidden || message.dataset.tone !== "error") say(message, text);
   }
 
   /** Resolves to whether there is a link. */
   async connect() {
-    this.sound = await (this.opening ??= Sound.open({ frame: (f) => this.capture(f), progress: (p) => this.progress(p) }));
-    if (this.call?.parts !== this.parts) {
+    this.opening ??= Sound.open({ frame: (f) => this.capture(f), progress: (p) => this.progress(p) }).catch((error) => {
+      this.opening = null;
+      throw error;
+    });
+    this.sound = await this.opening;
+    if (!this.call) await request("api/info"); // unlike a socket, this can say why it fails
+    await this.controls.check((text) => this.fail(text));
+    const { parts } = this.controls;
+    if (this.call?.parts !== parts) {
       this.hangUp();
       this.show("connecting");
-      const link = new Link("/api/chat", { ...QUERY, ...this.parts, rate: this.sound.rate }, this.listeners());
-      this.call = { parts: this.parts, link, ...Promise.withResolvers() };
+      const link = new Link("api/chat", { ...QUERY, ...parts, rate: this.sound.rate }, this.listeners());
+      this.call = { parts, link, ...Promise.withResolvers() };
       link.opened.then((open) => open && this.resume(link));
     }
     const call = this.call;
@@ -118,8 +139,10 @@ class Talk {
 
   resume(link) {
     this.link = link;
-    this.settings.connect((change) => link.sendEvent("settings", change));
-    link.sendEvent("resume", { key: current.key, messages: current.messages });
+    this.settings.connect(
+      (change) => link.sendEvent("settings", change),
+      () => link.sendEvent("resume", { key: current.key, messages: current.messages }),
+    );
     link.sendAudio(new Int16Array(Math.round(HEAD_START * this.sound.rate)));
   }
 
@@ -131,7 +154,22 @@ class Talk {
     this.settings.disconnect();
     this.sound?.stopClip();
     this.sound?.clear();
+    if (this.playing.length) this.chat.replace(current.messages);
     this.chat.pause();
+    this.playing = [];
+  }
+
+  /** The panel is being taken off its page. */
+  close() {
+    this.hangUp();
+    this.opening?.then((sound) => sound.close());
+  }
+
+  /** Updates the tab's copy of the conversation. */
+  keep(changes) {
+    Object.assign(this, changes);
+    const byId = new Map([...this.history, ...this.playing].map((message) => [message.id, message]));
+    remember({ messages: [...byId.values()] });
   }
 
   /** `left` says that the turn ends with its connection. */
@@ -142,10 +180,6 @@ class Talk {
 
   listeners() {
     const { ui, chat, sound, info } = this;
-    const redraw = (messages) => {
-      chat.replace(messages);
-      showLatency(ui, info.stages);
-    };
     return {
       audio: (samples) => {
         sound.play(samples);
@@ -156,7 +190,7 @@ class Talk {
         chat.transcript(event);
         if (!event.final || !event.text) return;
         [this.unheard, this.turn] = [null, event.turn];
-        this.say("");
+        if (sound.listening) say(ui.message, ""); // to speak is to act, too
         this.settings.dropRefusals();
         if (!info.duplex) showLatency(ui, info.stages);
       },
@@ -188,58 +222,66 @@ class Talk {
       cache: (event) => this.plot.add(event),
       latency: (event) => showLatency(ui, info.stages, event),
       resumed: ({ key, messages }) => {
-        if (this.redraw && !info.duplex) redraw(messages);
-        this.redraw = false;
-        remember({ key, messages });
+        if (!info.duplex) chat.replace(messages);
+        remember({ key });
+        this.keep({ history: messages });
         this.call.resolve(true);
         this.show();
       },
-      kept: ({ messages }) => remember({ messages }),
+      kept: ({ messages }) => this.keep({ history: messages }),
+      playing: ({ messages }) => this.keep({ playing: messages }),
       turn: ({ turn }) => this.finish(turn, false),
-      history: ({ messages }) => redraw(messages),
+      history: ({ messages }) => {
+        chat.replace(messages);
+        showLatency(ui, info.stages);
+      },
       forgotten: ({ messages, reason }) => chat.note(`Forgot ${messages} earlier ${messages > 1 ? "messages" : "message"}: ${reason}.`),
       settings: (event) => {
         const refusal = this.settings.answer(event);
-        if (refusal) this.say(refusal, "error");
+        if (refusal) this.fail(refusal);
         this.show();
       },
       notice: ({ text }) => chat.note(sentence(text)),
-      lag: ({ seconds }) => this.say(seconds ? `The server is ${seconds.toFixed(1)} s behind you.` : ""),
-      error: (text) => this.say(this.settings.plain(text), "error"),
+      lag: ({ seconds }) => this.note(seconds ? `The server is ${seconds.toFixed(1)} s behind you.` : ""),
+      error: (text) => this.fail(this.settings.plain(text)),
       closed: (text) => {
         const kept = current.messages.length && !info.duplex ? " Your conversation is kept: type or talk to go on." : "";
         this.hangUp();
         sound.mute();
-        this.say(text + kept, "error");
+        this.fail(text + kept);
         this.show("off");
       },
     };
   }
 
+  /** Another component of the page sets an option. Returns the value that it is to show. */
+  addControl(name, value) {
+    this.settle();
+    return this.controls.add(name, value);
+  }
+
+  /** The user has given such a component this value. */
   control(name, value) {
-    if (!name.includes(".")) {
-      this.settings.cede(name);
-      if (this.settings.values[name] === value) return;
-      this.settings.set({ [name]: value });
-      return this.say("");
-    }
-    this.parts = { ...this.parts, [name]: JSON.stringify(value) };
+    say(this.ui.message, "");
+    this.controls.set(name, value);
     this.settle();
   }
 
   /** New part options need a new connection, which waits for a gap between turns. */
   settle() {
-    clearTimeout(this.settling);
-    this.settling = setTimeout(() => {
+    const change = async () => {
+      await this.controls.check((text) => this.fail(text));
       const idle = this.info.duplex || (this.state === "waiting" && !this.sound.speaking);
-      if (this.call && this.call.parts !== this.parts && idle) this.attempt(() => this.connect());
-    }, SETTLE_MS);
+      if (this.call && this.call.parts !== this.controls.parts && idle) await this.connect();
+    };
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => this.guard(change), SETTLE_MS);
   }
 
   async toggleMicrophone() {
     if (this.sound?.listening) return this.sound.mute();
     if (!(await this.connect())) return;
-    const unplugged = () => this.attempt(() => Promise.reject(new Error("The microphone was disconnected.")));
+    const unplugged = () => this.guard(() => Promise.reject(new Error("The microphone was disconnected.")));
     await this.sound.listen(unplugged).catch((error) => {
       throw new Error(error.message + WITHOUT_MICROPHONE);
     });
@@ -252,8 +294,12 @@ class Talk {
     const text = typed.value.trim();
     if (!text) return;
     typed.value = "";
-    if (await this.connect()) this.link.sendEvent("text", { text });
-    else typed.value = text + typed.value;
+    let open = false;
+    try {
+      if ((open = await this.connect())) this.link.sendEvent("text", { text });
+    } finally {
+      if (!open) typed.value = text + typed.value;
+    }
   }
 
   async playClip(file) {
@@ -283,19 +329,24 @@ class Talk {
     return this.command("undo");
   }
 
+  /** A server that has lost the conversation is first given the tab's copy. */
   async download(name) {
-    const response = await request(`/api/conversations/${current.key}/${name}`);
+    const path = () => `api/conversations/${current.key}/${name}`;
+    const response = await request(path()).catch(async (error) => {
+      if (error.status !== 404 || this.link || !(await this.connect())) throw error;
+      return request(path());
+    });
     save(await response.blob(), `conversation-${name}`);
-    this.say(response.headers.get("x-notice") ?? "");
+    this.note(response.headers.get("x-notice") ?? "");
   }
 
   async reopen(file) {
-    const path = `/api/conversations?${new URLSearchParams({ name: file.name })}`;
+    const path = `api/conversations?${new URLSearchParams({ name: file.name })}`;
     const { key, messages, settings } = await (await request(path, { method: "POST", body: file })).json();
     this.hangUp();
     remember({ key, messages });
-    this.settings.set(settings);
-    this.redraw = true;
+    this.settings.adopt(settings);
+    showLatency(this.ui, this.info.stages);
     await this.connect();
   }
 
@@ -313,9 +364,11 @@ class Talk {
     button.onpointerup = button.onpointercancel = button.onkeyup = button.onblur = () => hold(false);
   }
 
-  capture({ samples, peak }) {
-    if (this.link && !this.link.sendAudio(samples)) {
-      this.say("The network is too slow: some of your audio was dropped.", "error");
+  /** Mere silence is not sent while nothing goes on, so that a server or a kernel can rest. */
+  capture({ samples, peak, time }) {
+    if (peak || this.sound?.listening || this.sound?.speaking || this.state !== "waiting") this.sounded = time;
+    if (this.link && time - this.sounded < QUIET_SECONDS && !this.link.sendAudio(samples) && peak) {
+      this.fail("The connection is too far behind: some of your audio was dropped.");
     }
     const level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.06);
     this.level = this.state === "thinking" ? 0 : level; // a still page leaves the models the CPU
@@ -334,7 +387,7 @@ class Talk {
     if (state !== this.state && state !== "thinking") ui.why.textContent = "";
     const shown = (this.state = state) === "waiting" && !listening ? "muted" : state;
     if (this.unheard && state === "waiting" && !sound.speaking) {
-      this.say(`No speech was heard in ${this.unheard}.`);
+      this.note(`No speech was heard in ${this.unheard}.`);
       this.unheard = null;
     }
     ui.stage.dataset.state = shown;

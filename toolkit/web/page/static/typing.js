@@ -12,6 +12,7 @@ export class Typing {
   constructor(box) {
     this.#box = box;
     this.skip();
+    box.addEventListener("beforeinput", () => this.#forgetSelection());
   }
 
   /** Counts all that is in the box as spoken. */
@@ -42,5 +43,14 @@ export class Typing {
     const unchanged = words.startsWith(this.#reopened) && !LETTER.test(rest);
     [this.#spoken, this.#reopened] = [this.#spoken + words.length, ""];
     return unchanged ? rest : words;
+  }
+
+  /** What is typed over the text's end is new, even where it begins as the old did. */
+  #forgetSelection() {
+    const { value, selectionStart: start, selectionEnd: end } = this.#box;
+    if (value.slice(end).trim() || !value.slice(start, end).trim()) return;
+    this.#box.setSelectionRange(start, value.length);
+    this.#text = value.slice(0, start);
+    [this.#spoken, this.#reopened] = [Math.min(this.#spoken, this.#text.replace(UNFINISHED, "").length), ""];
   }
 }

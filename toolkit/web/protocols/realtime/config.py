@@ -96,10 +96,10 @@ class Config:
         }
 
 
-def opening(settings: Settings, duplex: bool) -> Settings:
+def opening(settings: Settings, limit: int | None, duplex: bool) -> Settings:
     """The server's settings, with the protocol's default of no limit unless the server was given one."""
-    unlimited = settings.max_new_tokens == Settings().max_new_tokens and not duplex
-    limit = MAX_TOKENS if unlimited else settings.max_new_tokens
+    chosen = duplex or settings.max_new_tokens != Settings().max_new_tokens
+    limit = limit or (settings.max_new_tokens if chosen else MAX_TOKENS)
     return replace(settings, mode="text" if settings.mode == "text" else "both", max_new_tokens=limit)
 
 

@@ -53,7 +53,9 @@ def realtime_endpoint(connections: ConnectionManager) -> Callable[[WebSocket], A
 class RealtimeHandler(ConversationHandler):
     def __init__(self, channel: Channel) -> None:
         service = channel.service
-        settings = opening(service.settings, service.engine.capabilities.duplex)
+        settings = opening(
+            service.settings, service.options.realtime_tokens, service.engine.capabilities.duplex
+        )
         self._next_voice: Voice | None = None  # loaded, and waiting for the response to end
         asked = channel.query.get("include") == OUR_EVENTS
         config = Config(settings, service.turn_taking, voice=service.choices.voice, our_events=asked)
