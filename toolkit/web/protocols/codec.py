@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from toolkit import events as ev
-from toolkit.analysis.fidelity import Meter, as_json
+from toolkit.analysis.fidelity import ChunkMeter, as_json
 from toolkit.errors import require
 from toolkit.events import Samples
 from toolkit.options import declared, filled
@@ -88,7 +88,7 @@ class CodecHandler(ChunkHandler):
 
     def _recode(self, samples: Samples) -> Iterator[None]:
         codec = self._codec
-        encoder, meter = codec.encoder(), Meter(codec, self._chunking)
+        encoder, meter = codec.encoder(), ChunkMeter(codec, self._chunking)
         encoding = 0.0  # seconds
         for piece in (*np.split(samples, range(codec.hop, len(samples), codec.hop)), None):
             if piece is None:
@@ -102,12 +102,12 @@ class CodecHandler(ChunkHandler):
         self.channel.step_aside()
         result = meter.result()
         figures = result.figures()
-        figures["encoding_real_time_factor"] = encoding * codec.rate / len(result.samples)
+        figures["encoder_real_time_factor"] = encoding * codec.rate / len(result.samples)
         self.channel.send(wire.pack_event("figures", as_json(figures)))
         self._steps = None
         self._end(ev.End("finished"))
 
-    def _send(self, meter: Meter, chunks: Iterator[Samples]) -> Iterator[None]:
+    def _send(self, meter: ChunkMeter, chunks: Iterator[Samples]) -> Iterator[None]:
         for chunk in chunks:
             self._play(ev.Audio(chunk, self._codec.rate), meter.seconds[-1])
             yield

@@ -7,7 +7,7 @@ const SLOW_MS = 1500;
 const MEASURES = {
   first_chunk_delay_ms: ["First-chunk delay", 0, " ms"],
   both_ways: ["Real-time factor", 2, ""],
-  encoding_real_time_factor: ["Of which encoding", 2, ""],
+  encoder_real_time_factor: ["Of which encoding", 2, ""],
   snr_db: ["SNR against offline", 1, " dB"],
   seam_step: ["Largest step at a seam", 4, ""],
   click_score: ["Worst click score", 2, ""],
@@ -113,7 +113,7 @@ export class Take {
       },
       notice: ({ text }) => say(ui.message, sentence(text)),
       figures: (figures) => {
-        figures.both_ways = figures.real_time_factor + figures.encoding_real_time_factor;
+        figures.both_ways = figures.real_time_factor + figures.encoder_real_time_factor;
         ui.measures.replaceChildren(...Object.entries(MEASURES).map(([name, form]) => measure(figures[name], ...form)));
         ui.measures.hidden = false;
       },
