@@ -248,6 +248,14 @@ def test_a_pipeline_without_safe_cuts_warns_and_holds_back(step):
     assert not stream.exact and stream.mismatches == stream.forced_cuts == 0
 
 
+def test_a_token_that_starts_among_bytes_that_fall_back_is_not_cut():
+    tokens = [*(f"<0x{byte:02X}>" for byte in range(256)), *"xĦĢ", "Ģx", "ĦĢ"]  # U+1100 is áĦĢ
+    vocabulary = {token: i for i, token in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [("Ģ", "x"), ("Ħ", "Ģ")], byte_fallback=True))
+    tokenizer.pre_tokenizer = pre.Sequence(split())
+    assert_exact(tokenizer, "\u1100x", 2)
+
+
 def test_a_vocabulary_that_is_replaced_is_read_again():
     tokenizer = Tokenizer(models.BPE())
     for pair in ("ab", "ba"):

@@ -188,7 +188,7 @@ class _Merges:
 
     def _symbols(self, text: str) -> list[str]:
         if self._falls_back and not all(map(self._has, text)):
-            return [token.value for token in self._model.tokenize(text)]
+            return [token.value for char in text for token in self._model.tokenize(char)]
         return list(text)
 
     def _has(self, token: str) -> bool:
