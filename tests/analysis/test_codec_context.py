@@ -51,6 +51,14 @@ def test_a_memory_that_fades_has_a_context_only_within_a_tolerance():
     )  # 0.8**20 is -39 dB
 
 
+def test_rounding_that_differs_in_a_last_short_block_is_no_context():
+    codec = own(
+        lambda values: values * np.where(np.arange(len(values)) < len(values) // 16 * 16, 1, 1 + 1e-6)
+    )
+    measured = measure_context(codec, FRAMES)
+    assert (measured.left, measured.right) == (0, 0)
+
+
 def test_what_cannot_be_measured_is_refused():
     noisy = own(lambda values: values + np.random.default_rng().normal(0, 0.01, len(values)))
     for codec, frames, message in (

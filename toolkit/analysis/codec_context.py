@@ -60,8 +60,9 @@ def measure_context(
     array = to_array(frames)
     require(len(array) >= LEAST_FRAMES, f"at least {LEAST_FRAMES} frames are needed, not {len(array)}")
     errors, limit = _errors(codec, array), len(array) * 3 // 8
-    # Far from every cut only rounding is left, unless the codec's memory is longer still.
-    rounding = max((far for far in errors[:, limit:].max(axis=1) if far < ROUNDING[1]), default=0)
+    # Only rounding is left on a side that needs no context, and far from the cuts unless memory is long.
+    peaks = (*errors.max(axis=1), *errors[:, limit:].max(axis=1))
+    rounding = max((peak for peak in peaks if peak < ROUNDING[1]), default=0)
     allowed = np.clip(4 * rounding, *ROUNDING) if tolerance_db is None else 10 ** (-tolerance_db / 20)
     least = [int(np.flatnonzero(side > allowed).max(initial=-1)) + 1 for side in errors]
     left, right = (count if count <= limit else None for count in least)
