@@ -39,10 +39,6 @@ def share_cores(lanes: int) -> None:
         graph.open_twin(threads)
 
 
-def share_threads(lanes: int) -> None:
-    """Unused."""
-
-
 def _chosen_threads() -> int:
     chosen = os.environ.get("TOOLKIT_THREADS", "")
     valid = not chosen or (chosen.isdecimal() and int(chosen) > 0)
