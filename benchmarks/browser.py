@@ -34,7 +34,7 @@ from chromium import Tab, open_tab
 from numpy.typing import NDArray
 
 from toolkit import save_audio
-from toolkit.analysis.latency import latency
+from toolkit.analysis.exchanges import latency
 from toolkit.analysis.replay import TIMEOUT
 from toolkit.events import Samples
 from toolkit.streams.audio import from_pcm16, resample

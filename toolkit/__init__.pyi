@@ -20,6 +20,8 @@ from .analysis.fidelity import frames_of as frames_of
 from .analysis.fidelity import log_mel_distance as log_mel_distance
 from .analysis.fidelity import snr as snr
 from .analysis.fidelity import stream_frames as stream_frames
+from .analysis.gates import GateError as GateError
+from .analysis.gates import Gates as Gates
 from .analysis.latency import turn_figures as turn_figures
 from .analysis.manifest import Clip as Clip
 from .analysis.manifest import read_manifest as read_manifest
@@ -38,6 +40,7 @@ from .analysis.report import save_tables as save_tables
 from .analysis.results import Results as Results
 from .analysis.results import side_by_side as side_by_side
 from .analysis.results_file import load_results as load_results
+from .analysis.results_file import save_results as save_results
 from .analysis.sweep import BenchOptions as BenchOptions
 from .analysis.sweep import sweep as sweep
 from .analysis.tables import latex as latex
@@ -92,3 +95,5 @@ from .web.options import Limits as Limits
 from .web.options import ServerOptions as ServerOptions
 from .web.panel import TalkPanel as TalkPanel
 from .web.server import Server as Server
+from .web.service.recordings import FinishedTurn as FinishedTurn
+from .web.widget import TalkWidget as TalkWidget

@@ -8,12 +8,14 @@ from tests.fakes import RATE, silence, tone
 from toolkit import events as ev
 from toolkit import save_audio
 from toolkit.analysis import replay
+from toolkit.analysis.bench.contention import CpuTimes
 from toolkit.analysis.results import Results
 
 
 def stop_time(monkeypatch):
     """Compute takes no time, so every latency is the patience."""
     monkeypatch.setattr(replay, "perf_counter", lambda: 0.0)
+    monkeypatch.setattr(CpuTimes, "busy_since", lambda *_: False)
 
 
 def hesitant(pause):

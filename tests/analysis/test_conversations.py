@@ -8,7 +8,9 @@ from tests.analysis.benches import hesitant, stop_time, write_clips
 from tests.fakes import RATE, LoudnessDetector, fake_engine, silence, tone
 from toolkit import Settings, TurnTaking, load_audio, save_audio
 from toolkit.analysis.bench import bench
+from toolkit.analysis.conditions import Conditions
 from toolkit.analysis.experiments import SCRIPTED
+from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.manifest import Clip, LabelledTurn, read_manifest
 from toolkit.analysis.sweep import BenchOptions, sweep
 from toolkit.analysis.trace import Trace
@@ -41,6 +43,23 @@ def test_rows_that_share_a_conversation_are_its_turns(talk, tmp_path):
     assert [row["latency_ms"] for row in rows] == pytest.approx([340] * 4, abs=45)
     assert all(row["tokens"] == 3 and row["reply_seconds"] == 1.5 for row in rows)
     assert Trace.load(rows[0]["trace"]).turns().transcript.tolist() == ["3", "5", "6"]
+
+
+@pytest.mark.parametrize("delay_ms", [0, 150])
+def test_a_trace_gives_the_figures_of_its_rows(talk, tmp_path, delay_ms):
+    save_audio(tmp_path / "pause.wav", hesitant(0.8), RATE)
+    clips = [talk[0], Clip("pause", tmp_path / "pause.wav", None, 1.7, "a"), talk[2]]
+    options, conditions = BenchOptions(traces=tmp_path / "traces"), Conditions(delay_ms=delay_ms)
+    rows = bench(clips, fake_engine(), None, QUICK, options=options, conditions=conditions).rows
+    assert [row["premature"] for row in rows] == [False, True, False]
+    events = Trace.load(rows[0]["trace"]).events
+    for row, turn in zip(rows, turn_figures(events), strict=True):
+        assert {name: row.get(name) for name in turn.columns()} == pytest.approx(turn.columns(), abs=1e-5)
+
+    # Without the listener's marks, the session's own events give the same onset, less the way back.
+    alone = turn_figures(event for event in events if event.kind != "audible")[0]
+    onsets = [1000 * turn.speech_end_time + turn.latency_ms for turn in (alone, turn_figures(events)[0])]
+    assert onsets[1] - onsets[0] == pytest.approx(delay_ms, abs=1e-3) == rows[0].get("delivery_ms", 0)
 
 
 def test_a_failed_turn_ends_its_conversation_which_is_then_played_again_whole(talk, tmp_path):
@@ -85,6 +104,23 @@ def test_full_duplex_bench_gets_the_systems_side_on_the_same_time_axis(tmp_path)
     )
     rows = sweep(tmp_path, {"seed": [1, 2]}, fake_engine()).rows
     assert len({row["output"] for row in rows}) == 2 and len(list(folder.glob("output*.wav"))) == 3
+
+
+def test_an_interruption_of_full_duplex_bench_counts_from_its_own_end(tmp_path):
+    (folder := tmp_path / "1").mkdir()
+    save_audio(folder / "input.wav", np.concatenate([tone(0.5), silence(4.5), tone(2), silence(2)]), RATE)
+    (folder / "interrupt.json").write_text('[{"context": "5", "interrupt": "20", "timestamp": [5, 7]}]')
+    (row,) = bench(tmp_path, fake_engine("word " * 30), None, QUICK).rows
+    assert (row["latency_ms"], row["premature"], row["word_error"]) == (pytest.approx(340, abs=45), False, 0)
+
+
+def test_a_call_keeps_its_turns_up_to_the_one_that_failed(tmp_path):
+    caller = np.concatenate([tone(0.5), silence(3.5), tone(0.7), silence(1)])
+    soundfile.write(tmp_path / "call.wav", np.stack([caller, 0 * caller], axis=1), RATE)
+    turns = (LabelledTurn(0, 0.5, "", None), LabelledTurn(4, 4.7, "", None))
+    call = Clip("call", tmp_path / "call.wav", channel=0, turns=turns)
+    good, failed = bench([call], fake_engine(verdict=lambda words: {"5": 1.0}[words]), None, QUICK).rows
+    assert good["transcript"] == "5" and failed["error"] == "'7'"
 
 
 def test_the_real_engine_on_the_scripted_set(engine):

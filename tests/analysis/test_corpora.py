@@ -184,4 +184,5 @@ def test_full_duplex_bench_gives_its_inputs_their_words_and_ends_and_where_the_o
         ("stop/1/input.wav", "Tea? Wait.", 7, "output.wav"),
         ("turn/1/input.wav", "All well", 2, "output.wav"),
     ]
+    assert [clip.onset for clip in clips[-2:]] == [5, None]
     assert clips[-1].output.parent == tmp_path / "turn/1" and clips[-1].row["transcription"] == speakers

@@ -2,7 +2,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from toolkit.analysis.grid import Setup, check_grid, label, parse_grid, points, read_grid, shown
+from toolkit.analysis.setups import Setup, label, shown
+from toolkit.analysis.sweep.grid import check_grid, parse_grid, points, read_grid
 from toolkit.errors import InputError
 from toolkit.models.options import EngineOptions
 

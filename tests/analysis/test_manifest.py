@@ -192,3 +192,11 @@ def test_any_text_survives_a_spreadsheet(tmp_path_factory, texts, delimiter):
         rows = [(f"{index}.wav", text) for index, text in enumerate(texts)]
         csv.writer(file, delimiter=delimiter).writerows([("audio", "text"), *rows])
     assert [clip.text or "" for clip in read_manifest(path)] == [" ".join(text.split()) for text in texts]
+
+
+def test_a_clip_knows_its_call_and_speaker(tmp_path):
+    (tmp_path / "turns.csv").write_text("text,Speaker ID,call\nOne,7,x\nTwo,n/a,\n")
+    assert [clip.origin for clip in read_manifest(tmp_path / "turns.csv")] == [
+        {"call": "x", "speaker": "7"},
+        {},
+    ]

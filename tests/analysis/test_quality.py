@@ -12,6 +12,20 @@ def test_style_is_no_error():
     )
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("can’t", "can't"),
+        ("hy\u00adphen", "hyphen"),
+        ("U.S.A.", "USA"),
+        ("u s a", "U.S.A."),
+        ("archaeology", "archeology"),
+    ],
+)
+def test_typography_is_no_error(pair):
+    assert word_error(*pair).rate == word_error(*pair[::-1]).rate == 0
+
+
 def test_each_planted_edit_counts_once_and_items_are_pooled_by_length():
     right = ["the cat sat down", "red", "a dog ran", ""]
     error = word_error(right, ["the bat sat down", "", "a big dog ran", "hello"])

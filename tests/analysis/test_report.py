@@ -58,7 +58,7 @@ def test_a_report_needs_nothing_else_and_keeps_text_as_text(page, tmp_path):
     lengths = [audio.evaluate(SECONDS) for audio in page.locator("audio").all()]
     assert lengths == pytest.approx([2.6, 1], abs=0.1)
     cells = page.locator("td").all_inner_texts()
-    assert {"550", "200\u00a0[200,\u00a0200]"} <= set(cells)
+    assert {"550", "+200\u00a0[+200,\u00a0+200]*"} <= set(cells)
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     page.reload()
@@ -85,6 +85,7 @@ def test_a_long_trace_shows_its_last_and_slowest_turns_and_says_so(monkeypatch, 
 
 
 def test_empty_subjects_give_a_report_and_others_an_error():
+    assert "This trace has no turns" in render_report(Trace())
     assert "All traces" in render_report([Trace(), Trace(), Results()])
     for wrong in ([], "run.jsonl", None):
         with pytest.raises(InputError, match="needs traces or results"):
@@ -107,10 +108,13 @@ def test_each_turn_has_the_settings_that_it_used_and_says_if_it_was_dropped(page
     for text in ("two", "three"):
         list(session.generate(text))
     session.undo()
+    session.begin_turn()  # its number is never used
+    session.begin_turn()
+    list(session.generate("four"))
     session.configure(session.settings.updated({"temperature": 0.9}))
-    assert [row[0] for row in rows(page, trace, "Turns")] == ["1 (reset)", "2", "3 (undone)"]
+    assert [row[0] for row in rows(page, trace, "Turns")] == ["1 (reset)", "2", "3 (undone)", "4"]
     first, later = rows(page, trace, "Settings used")
-    assert (first[2], later) == ("temperature = 0.0", ["2–3", "john", "temperature = 0.5"])
+    assert (first[2], later) == ("temperature = 0.0", ["2–4", "john", "temperature = 0.5"])
     assert not page.locator(".warning").count()
 
 

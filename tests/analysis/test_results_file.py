@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolkit.analysis.results_file import is_results, load_results, resume, save_results
+from toolkit.analysis.results_file import is_results, load_results, save_results
+from toolkit.analysis.sweep.resuming import resume
 from toolkit.errors import InputError
 
 STORED = Path(__file__).with_name("results-v1.jsonl")
@@ -17,7 +18,30 @@ def test_the_stored_first_version_still_reads(tmp_path):
     assert results.rows[0]["transcript"] == "Life is the capital of France." and len(results.errors) == 2
     assert results.estimate("latency_ms", "speculate=true").value == pytest.approx(325.2, abs=0.1)
     save_results(results, tmp_path / "again")
-    assert (tmp_path / "again").read_bytes() == STORED.read_bytes() and is_results(STORED)
+    assert load_results(tmp_path / "again").rows == results.rows and is_results(STORED)
+
+
+@pytest.mark.parametrize("name", ["results-v1", "results-50670d1", "curve-50670d1", "results-v2"])
+def test_stored_results_open_whole_under_todays_names(name):
+    text = (path := STORED.with_name(f"{name}.jsonl")).read_text()
+    for old, new in (
+        ("_stage_ms", "_ms"),
+        ('"cut_in"', '"premature"'),
+        ('"judge":', '"intelligibility_asr":'),
+    ):
+        text = text.replace(old, new)
+    header, *rows = map(json.loads, text.splitlines())
+    results = load_results(path)
+    assert (results.rows, results.meta["options"]) == (rows, header["options"])
+    assert "judge" not in results.meta.get("chosen", ()) and "premature" in results.figures
+    assert len(results.curve() if "curve" in name else results.summary())
+
+
+def test_an_old_score_whose_name_a_figure_has_taken_is_kept(tmp_path):
+    own = b'"repeat": 0, "scores": ["voice_ms"], "voice_ms": 7'
+    (tmp_path / "old").write_bytes(STORED.read_bytes().replace(b'"repeat": 0', own))
+    row = load_results(tmp_path / "old").rows[0]
+    assert row["voice_ms_score"] == 7 != row["voice_ms"] and row["scores"] == ["voice_ms_score"]
 
 
 def test_a_file_cut_anywhere_gives_its_whole_rows(tmp_path):
@@ -30,7 +54,7 @@ def test_a_file_cut_anywhere_gives_its_whole_rows(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (b'"version": 1', b'"version": 2', "version 2"),
+        (b'"version": 1', b'"version": 3', "version 3"),
         (b"-results", b"-trace", "not a results file"),
         (b'"repeat": 0', b'"repeat": "x"', "line 2 is not a row"),
         (b'"premature": false', b'"premature": "no"', "line 2 is not a row"),

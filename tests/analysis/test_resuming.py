@@ -21,7 +21,7 @@ def run(tmp_path, monkeypatch):
     stop_time(monkeypatch)
     clips, out = write_clips(tmp_path), tmp_path / "out"
     usual = {"clips": clips, "grid": {"speculate": True}, "settings": Settings(max_new_tokens=8)}
-    usual |= {"load": lambda _: fake_engine()}
+    usual |= {"engine": "fast", "load": lambda _: fake_engine()}
     (row,) = sweep(**usual, options=BenchOptions(limit=1)).rows
 
     def resume(stored=(), **changes):
@@ -41,7 +41,7 @@ def test_the_releases_results_resume_and_say_that_they_are_mixed(run, caplog):
 
 
 def test_a_default_that_we_changed_is_noted(run, monkeypatch):
-    monkeypatch.setattr("toolkit.analysis.results.resuming.RELEASED", {"lead": 9.0})
+    monkeypatch.setattr("toolkit.analysis.sweep.resuming.RELEASED", {"lead": 9.0})
     assert "lead was 9.0 and is 4.0" in run(vars(TurnTaking()) | {"lead": 9.0})[0].meta["notes"][0]
 
 
@@ -52,7 +52,7 @@ def test_a_default_that_we_changed_is_noted(run, monkeypatch):
         ({}, {"settings": Settings()}, "max_new_tokens was 8"),
         ({}, {"turn_taking": TurnTaking(min_patience=0.111)}, "min_patience was 0.25"),
         ({}, {"conditions": Conditions(telephone=True)}, "telephone"),
-        ({}, {"engine": EngineOptions(part_options=["asr.draft=false"])}, "asr.draft"),
+        ({}, {"engine": EngineOptions("fast", part_options=["asr.draft=false"])}, "asr.draft"),
     ],
 )
 def test_what_the_user_changed_is_refused(run, stored, changes, cause):
@@ -60,9 +60,35 @@ def test_what_the_user_changed_is_refused(run, stored, changes, cause):
         run(stored, **changes)
 
 
+def test_what_an_address_selects_is_part_of_the_experiment(run):
+    with pytest.raises(InputError, match="model=b"):
+        run(
+            {"llm_url": "http://host/v1?model=a"},
+            engine=EngineOptions("fast", llm_url="http://host/v1?model=b"),
+        )
+
+
+@pytest.mark.parametrize("role", ["end_of_turn", "tools", "score"])
+def test_an_edit_to_the_users_code_is_refused(tmp_path, monkeypatch, role):
+    stop_time(monkeypatch)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / f"my_{role}.py").write_text(f"import my_{role}_limit\ndef part(): return 1")
+    (limit := tmp_path / f"my_{role}_limit.py").write_text("LIMIT = 1")
+    name = f"my_{role}:part"
+    models = {"end_of_turn": {"end_of_turn": f"default+{name}"}, "tools": {"tools": (name,)}}.get(role, {})
+    options = BenchOptions(limit=1, score=(name,) if role == "score" else ())
+    usual = {"options": options, "load": lambda _: fake_engine(), "out": tmp_path / "out"}
+    for _ in range(2):
+        sweep(write_clips(tmp_path), {}, EngineOptions(**models), **usual)
+    limit.write_text("LIMIT = 2")
+    with pytest.raises(InputError, match=f"before my_{role}_limit.py changed"):
+        sweep(tmp_path, {}, EngineOptions(**models), **usual)
+
+
 def test_a_secret_that_the_release_stored_is_dropped(run):
     _, out = run(
-        {"llm_url": "http://bob:OLD@host/v1?key=OLD"}, engine=EngineOptions(llm_url="http://host/v1?key=NEW")
+        {"llm_url": "http://bob:OLD@host/v1?key=OLD"},
+        engine=EngineOptions("fast", llm_url="http://host/v1?key=NEW"),
     )
     assert "OLD" not in out.read_text() and "NEW" not in out.read_text()
 

@@ -13,8 +13,8 @@ from tests.analysis.benches import Duplex, hesitant, stop_time, write_clips
 from tests.fakes import RATE, fake_engine, silence, tone
 from toolkit import Engine, Settings, TextStreamBridge, TurnTaking, load_voice, save_audio
 from toolkit.analysis.bench import bench
+from toolkit.analysis.figures import FIGURES, STAGES
 from toolkit.analysis.manifest import Clip
-from toolkit.analysis.results import FIGURES
 from toolkit.analysis.results_file import load_results
 from toolkit.analysis.sweep import BenchOptions, sweep
 from toolkit.analysis.trace import Trace
@@ -54,15 +54,15 @@ def test_the_real_engine_on_speech_that_it_made(engine, tmp_path):
         ends.append(np.flatnonzero(np.abs(speech) > 0.01)[-1] / bridge.rate)
         save_audio(tmp_path / f"{name}.flac", np.pad(speech, (0, bridge.rate)), bridge.rate)
         (tmp_path / f"{name}.txt").write_text(text)
-    options = BenchOptions(judge="openai/whisper-tiny", traces=tmp_path / "traces")
+    options = BenchOptions(intelligibility_asr="openai/whisper-tiny", traces=tmp_path / "traces")
     results = bench(tmp_path, engine, Settings(max_new_tokens=8), TurnTaking(0.5, 0.9), options=options)
     first = results.rows[0]
     assert not results.errors and first["reply"]
     assert [row["speech_end"] for row in results.rows] == pytest.approx(ends, abs=0.25)
     assert results.estimate("word_error").value < 0.2 and first["reply_word_error"] < 0.5
     assert results.estimate("latency_ms").clips == 2 and first["latency_ms"] > 400
-    stages = sum(value for name, value in first.items() if name.endswith("_stage_ms"))
-    assert stages > 400 and first["tokens"] > 0 and first["models"]["asr_revision"]
+    assert sum(first.get(stage.name, 0) for stage in STAGES.values()) == pytest.approx(first["latency_ms"])
+    assert first["tokens"] > 0 and first["models"]["asr_revision"]
     assert {"user_audio", "token", "audio"} <= {event.kind for event in Trace.load(first["trace"]).events}
 
 
@@ -216,4 +216,8 @@ def test_what_an_engine_does_not_show_is_empty(clips):
         options=BenchOptions(limit=1),
     ).rows
     measured = {name for name in FIGURES if row.get(name) is not None}
-    assert measured == {"latency_ms", "premature", "missed", "underrun_ms", "reply_seconds"}
+    assert measured == {"latency_ms", "premature", "missed", "underrun_ms", "underruns"} | {
+        "first_token_ms",
+        "reply_seconds",
+        "user_seconds",
+    }

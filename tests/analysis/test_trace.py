@@ -58,6 +58,7 @@ def every_kind():
         ev.VoiceChange("{}"),
         ev.TurnTakingChange("{}"),
         records.Configured("{}"),
+        records.Audible("reply", ((1.0, 2.0), (2.5, 3.0)), ((2.0, 2.5),)),
         records.Outline("user", 10, RATE, 0.0, None),
     ]
     return [*hands_free_turn(), *(at(4, event) for event in rest)]
@@ -87,6 +88,15 @@ def test_a_stored_trace_of_version_1_is_still_read():
     assert (turn.transcript, turn.latency_ms, turn.unheard) == ("What is it?", pytest.approx(550), " is red.")
     assert trace.sound("user")[0].tolist() == [0, 0.5, -0.5]
     assert trace.meta["seed"] == 0
+
+
+def test_a_trace_that_the_release_wrote_opens_whole(tmp_path):
+    trace = Trace.load(stored := STORED.with_name("trace-50670d1.jsonl"))
+    turn = trace.turns().iloc[0]
+    assert (turn.reply, turn.tokens, turn.context_tokens) == ("I'm here", 3, 35)
+    assert (turn.latency_ms, turn.detect_ms, turn.voice_ms) == pytest.approx((660.1, 66.3, 115.4), abs=0.1)
+    trace.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == stored.read_bytes()
 
 
 def test_the_writer_stores_what_is_recorded_with_the_facts_of_the_run(tmp_path):
@@ -260,7 +270,8 @@ def test_the_analysis_modules_import_each_other_in_no_circle():
     root, imports = Path(__file__).parents[2], {}
     for path in root.glob("toolkit/analysis/**/*.py"):
         name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-        nodes = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)]
+        run = (node for node in ast.parse(path.read_bytes()).body if not isinstance(node, ast.If))
+        nodes = [node for top in run for node in ast.walk(top) if isinstance(node, ast.ImportFrom)]
         imports[name] = [(f"{node.module}.{each.name}", node.module) for node in nodes for each in node.names]
     graph = {name: {a if a in imports else b for a, b in found} for name, found in imports.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())

@@ -1,6 +1,8 @@
+import io
 import json
 import re
 import socket
+import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from toolkit import save_audio
 from toolkit.analysis import sweep
 from toolkit.analysis.cluster import Cluster
 from toolkit.analysis.results_file import load_results
-from toolkit.analysis.sweep import checks
+from toolkit.analysis.sweep import checks, schedule
 from toolkit.cli import main
 from toolkit.errors import ModelError, require
 
@@ -52,7 +54,7 @@ def test_sweep_joins_a_file_and_flags(run):
     line = "sweep . --grid grid.toml --vary min-patience=0.2,0.6 --objective underrun_ms --out rows.jsonl"
     status, out, _ = run(line, engine=fake_engine())
     quick, slow, pair = (row.strip() for row in out.splitlines() if "system=[bold]é" in row)
-    assert status == 0 and quick.endswith("*") and not slow.endswith("*") and "]*" in pair
+    assert status == 0 and quick.endswith("yes") and slow.endswith("no") and "]*" in pair
     report = json.loads(run(line, "--json")[1])
     assert [row["pareto"] for row in report["pareto"]] == [True, False]
     assert [row["figure"] for row in report["comparisons"]] == ["latency_ms", "premature", "underrun_ms"]
@@ -71,7 +73,7 @@ def test_sweep_joins_a_file_and_flags(run):
 def test_the_address_after_ray_is_optional(run, monkeypatch, line, cluster):
     used = []
     monkeypatch.setattr(
-        sweep, "measure_on", lambda on, meter, jobs, _: used.append(on) or map(meter.measure, jobs)
+        schedule, "measure_on", lambda on, runner, trials, _: used.append(on) or runner.measure(list(trials))
     )
     assert run(f"sweep --vary seed=1 --limit 1 {line}", engine=fake_engine())[0] == 0 and used == [cluster]
 
@@ -105,7 +107,12 @@ def test_the_address_after_ray_is_optional(run, monkeypatch, line, cluster):
         ("sweep . --vary engine=fast,slow", "no engine 'slow'"),
         ("sweep . --vary min_patience=0.2,4", "patience"),
         ("sweep . --vary seed=1 --objective speed", "no figure 'speed'"),
-        ("sweep . --vary seed=1 --objective reply_word_error", "needs --judge"),
+        ("sweep . --vary seed=1 --objective reply_word_error", "needs --intelligibility-asr"),
+        ("bench . --require reply_right>=0.9", "column 'expect'"),
+        ("bench . --require speed<=1", "no figure 'speed'"),
+        ("bench . --require missed", "FIGURE>=NUMBER"),
+        ("bench . --baseline gone.jsonl", "gone.jsonl"),
+        ("bench . --baseline a --out a", "named twice"),
         ("sweep . --vary seed=1 --workers 2", "need --ray"),
         ("sweep . --vary seed=1 --ray --threads 0", "threads"),
         ("sweep . --vary seed=1 --ray --workers 9999", "room for"),
@@ -129,11 +136,46 @@ def test_a_run_in_which_nothing_works_is_an_error(run):
     assert status == 2 and err.endswith("every play failed; the first with: the model broke\n")
 
 
+def test_gates_end_with_status_1_and_say_what_fell_short(run):
+    line, engine = "bench . --max-patience 1 --min-patience", fake_engine()
+    assert run(f"{line} 0.3 --out good.jsonl --require missed<=0", engine=engine)[0] == 0
+    status, out, err = run(
+        f"{line} 0.8 --baseline good.jsonl --require latency_ms<=500 --csv a.csv", engine=engine
+    )
+    assert status == 1 and "latency_ms<=500 does not hold" in err and "latency_ms is worse" in err
+    assert "latency_ms" in out and Path("a.csv").exists()
+    assert run("report good.jsonl --table a.md --require latency_ms<=100")[0] == 1
+    assert run(f"{line} 0.3 --limit 1 --require missed<=0", engine=fake_engine("FAIL"))[0] == 2
+
+
+def test_a_rerun_shows_what_it_would_import_and_asks_first(run, monkeypatch):
+    Path("loud.py").write_text("open('imported', 'w').close()\ndef said(reply): return len(reply.split())")
+    line = "sweep . --vary top_k=1,2 --limit 2 --score loud:said --no-barge-in --part-option llm.key=SECRET"
+    run(f"{line} --out a.jsonl", engine=fake_engine())
+    first = load_results("a.jsonl")
+    assert set(first.meta["command"].replace("'", "").split()[1:]) == {
+        *line.replace("SECRET", "***").split(), "--out", "a.jsonl"
+    }  # fmt: skip
+    assert first.meta["versions"]["streaming-speech-toolkit"]
+    Path("imported").unlink()
+    del sys.modules["loud"]
+    assert "give --part-option llm.key=VALUE" in run("rerun a.jsonl --yes")[2]
+    line = "rerun a.jsonl --part-option llm.key=SECRET --out b.jsonl"
+    monkeypatch.setattr("sys.stdin", io.StringIO("\ny\n"))
+    status, _, err = run(line)
+    assert status == 2 and '"loud:said"' in err and "barge_in = false" in err and "SECRET" not in err
+    assert not Path("imported").exists() and not Path("b.jsonl").exists()
+    status, _, err = run(line, engine=fake_engine())
+    assert status == 0 and "differ" not in err, err
+    assert load_results("b.jsonl").rows == first.rows
+
+
 def test_tables_are_written_in_words(run):
     assert run("bench . --table a.md", engine=fake_engine())[0] == 0
     assert "| Turns cut in on (%) |" in Path("a.md").read_text()
     assert run("sweep . --vary top_k=1,2 --table a.tex", engine=fake_engine())[0] == 0
     tex = Path("a.tex").read_text()
+    assert "% Differences" in tex and r"top\_k=1 & top\_k=2 & 0" in tex  # no difference is a result too
     assert r"\begin{tabular}" in tex and r"top\_k=1" in tex and "Response latency (ms)" in tex
 
 
@@ -168,7 +210,8 @@ def test_a_misspelt_model_is_found_before_anything_is_played(run):
 @pytest.mark.parametrize(
     ("fault", "status", "shown"), [(ModelError("gone"), 2, "ac"), (KeyboardInterrupt(), 130, "a")]
 )
-def test_what_finished_is_printed_however_the_run_ends(run, fault, status, shown):
+def test_what_finished_is_printed_however_the_run_ends(run, monkeypatch, fault, status, shown):
+    monkeypatch.setattr("toolkit.analysis.bench.runner.MAX_HELD", -1)
     loads = Counter()
 
     def load(options):
@@ -232,7 +275,7 @@ def test_an_unexpected_traceback_has_no_secret(run):
     status, _, err = run(
         "bench . --part-option llm.key=SECRET", load=lambda o: {}[o.part_values("llm")["key"]]
     )
-    assert status == 1 and "Traceback" in err and "KeyError: '***'" in err
+    assert status == 2 and "Traceback" in err and "KeyError: '***'" in err
 
 
 def test_a_failed_output_skips_no_other_and_a_second_run_replaces_them(run):

@@ -18,9 +18,10 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from toolkit.analysis.bench.runner import Outcome, Runner, Trial, failed
-from toolkit.analysis.grid import Setup
-from toolkit.analysis.user_code import install, sources
+from toolkit.analysis.bench.playing import Trial
+from toolkit.analysis.bench.runner import Outcome, Runner, failed
+from toolkit.analysis.setups import Setup
+from toolkit.analysis.user_code import install, own_parts, sources
 from toolkit.errors import InputError, ModelError, ToolkitError, require
 from toolkit.models.hub import first_line
 from toolkit.models.loading import PRESETS
@@ -63,7 +64,7 @@ def measure_on(
     with _connected(cluster) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cluster = replace(cluster, gpus=_count_gpus(cluster, [setup.models for setup in setups], nodes))
-        named = [value for setup in setups for value in setup.values().values()]
+        named = [part for setup in setups for part in own_parts(setup.models)]
         pool = _Pool(ray, cluster, runner, trials, sources([*named, *runner.options.score]))
         try:
             yield from pool.run(_count_workers(cluster, nodes))
@@ -80,10 +81,10 @@ class _Worker:
 
     def start(self, runner: bytes, threads: int) -> None:
         os.environ["TOOLKIT_THREADS"] = str(threads)  # read when the first model loads
-        self._runner: Runner = pickle.loads(runner)
+        self._runner: Runner = replace(pickle.loads(runner), shares_memory=True)
 
     def measure(self, trial: bytes) -> Outcome:
-        return self._runner.measure(pickle.loads(trial))
+        return self._runner.measure([pickle.loads(trial)])[0]
 
 
 class _Pool:

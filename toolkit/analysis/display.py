@@ -5,13 +5,14 @@ from __future__ import annotations
 import base64
 import functools
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jinja2
 import soundfile
 from markupsafe import Markup
 
+from toolkit.analysis.figures import FIGURES
 from toolkit.analysis.latency import TurnFigures, turn_figures
 from toolkit.analysis.names import counted
 from toolkit.analysis.tables import cell, holds_figures
@@ -22,17 +23,10 @@ from toolkit.streams.audio import check_rate, resample, to_mono
 PLAYER_RATE = 24_000
 PLAYER_SECONDS = 120  # the rest of a longer sound is left out, with a note
 SUMMARY_TURNS = 20
-TURN_COLUMNS = {
-    "latency_ms": "Latency (ms)",
-    "first_token_ms": "To first token (ms)",
-    "token_gap_ms": "Token gap (ms)",
-    "real_time_factor": "Real-time factor",
-    "underrun_ms": "Underrun (ms)",
-    "premature": "Cut in",
-    "prefilled_tokens": "Prefilled (tokens)",
-    "wasted_ms": "Wasted (ms)",
-    "context_tokens": "Cache (tokens)",
-}
+TURN_COLUMNS = (
+    "latency_ms", "first_token_ms", "token_gap_ms", "real_time_factor", "underrun_ms", "premature",
+    "prefilled_tokens", "wasted_ms", "context_tokens",
+)  # fmt: skip
 
 
 class Html(str):
@@ -66,21 +60,23 @@ def summary(events: Sequence[Event], meta: Mapping[str, Any]) -> Html:
     turns = turn_figures(events)
     size = f"{counted(len(events), 'event')} and {counted(len(turns), 'turn')}"
     size += ", of which these are the last" if len(turns) > SUMMARY_TURNS else ""
-    rows = turn_rows(turns[-SUMMARY_TURNS:], dropped_turns(events))
+    rows = turn_rows([(turn.turn, turn) for turn in turns[-SUMMARY_TURNS:]], dropped_turns(events))
     return Html(_macros().summary(size, rows if turns else (), meta))
 
 
-def turn_rows(turns: Sequence[TurnFigures], dropped: Mapping[int, str]) -> list[Sequence[object]]:
-    """A header, and a row for each turn."""
-    rows: list[Sequence[object]] = [("Turn", "User", "Reply", *TURN_COLUMNS.values())]
-    for turn in turns:
+def turn_rows(turns: Iterable[tuple[int, TurnFigures]], dropped: Mapping[int, str]) -> list[Sequence[object]]:
+    """A header, and a row for each turn, which is given with the number to show."""
+    figures = [FIGURES[name] for name in TURN_COLUMNS]
+    header = ("Turn", "User", "Reply", *(each.label if each.is_share else each.heading for each in figures))
+    rows: list[Sequence[object]] = [header]
+    for number, turn in turns:
         ended = "interrupted" if turn.interrupted else turn.reason or "unfinished"
         said, reply = (
             text if len(text) <= 120 else f"{text[:119]}…" for text in (turn.transcript, turn.reply)
         )
         rows.append(
             (
-                f"{turn.turn} ({dropped[turn.turn]})" if turn.turn in dropped else turn.turn,
+                f"{number} ({dropped[turn.turn]})" if turn.turn in dropped else number,
                 said,
                 reply if ended == "finished" else f"{reply} ({ended})",
                 *(getattr(turn, name) for name in TURN_COLUMNS),

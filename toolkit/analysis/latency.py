@@ -1,212 +1,214 @@
-"""Where each turn's time and cache went. The figures are defined in docs/metrics.md."""
+"""Each turn's figures, from the events of a trace. `figures.py` says what they mean."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import fmean, median
+from typing import Any
 
 from toolkit import events as ev
-from toolkit.analysis.names import STAGE_NAMES
-from toolkit.analysis.trace.records import Outline
+from toolkit.analysis.exchanges import Exchange, SpokenTurn, pair_turns
+from toolkit.analysis.figures import FIGURES, STAGES
+from toolkit.analysis.trace.cache import CacheUse, cache_use
+from toolkit.analysis.trace.records import Audible, Outline
 from toolkit.analysis.trace.replies import CandidateReply, candidates_by_turn, first, only, sounds
 from toolkit.events import Event
 
-STAGES = tuple(STAGE_NAMES)
+Candidates = Sequence[CandidateReply]  # of one of the session's turns; all but the last were retracted
 
 
 @dataclass(frozen=True)
 class TurnFigures:
-    """One turn. Times count from the end of the user's speech, and are None for what did not follow it.
-
-    Counts are None for an engine that does not report its tokens or its cache.
-    """
+    """One turn. A figure is None where it was not measured, or came before the end of the user's speech."""
 
     turn: int
     transcript: str
     reply: str  # as generated
     unheard: str  # the end of the reply that an interruption cut off
     reason: str | None  # None while the reply is still being made
-    latency_ms: float | None  # to the first audible sample at the player
-    stages: Mapping[str, float]  # ms in those `STAGES` that the engine showed, adding up to `latency_ms`
-    first_token_ms: float | None
-    first_audio_ms: float | None  # to the first chunk made, audible or not
-    premature: bool  # a reply was audible before the user had finished
     interrupted: bool
-    underruns: int
-    underrun_ms: float
-    tokens: int | None
-    token_gap_ms: float | None  # the median of `token_gaps_ms`
+    speech_end_time: float | None  # on the session's clock
+    latency_ms: float | None
+    premature: bool
+    underruns: int | None
+    underrun_ms: float | None
+    stages: Mapping[str, float]  # ms from the end of speech to the answer, in the stages that were shown
+    first_token_ms: float | None
+    first_audio_ms: float | None
+    token_gap_ms: float | None
     token_gaps_ms: tuple[float, ...]
-    real_time_factor: float | None  # the reply's compute over its audio
-    user_seconds: float
+    real_time_factor: float | None
+    tokens: int | None
     reply_seconds: float
-    prefilled_tokens: int | None  # cached while the user spoke, and still there for the reply
-    retractions: int
-    wasted_tokens: int | None  # generated for replies that were retracted
-    wasted_ms: float  # compute spent on them
-    context_tokens: int | None  # in the cache at the reply's end
+    user_seconds: float
+    retractions: int | None
+    wasted_tokens: int | None
+    wasted_ms: float | None
+    discarded_requests: int | None
+    prefilled_tokens: int | None
+    context_tokens: int | None
     context_bytes: int | None
+    evictions: int | None
+    recomputed_tokens: int | None
+
+    def columns(self) -> dict[str, Any]:
+        """The declared figures, with one such as `voice_ms` for each stage."""
+        values = vars(self) | {figure.name: self.stages.get(stage) for stage, figure in STAGES.items()}
+        return {name: values[name] for name in FIGURES if name in values}
 
 
 def turn_figures(events: Iterable[Event]) -> list[TurnFigures]:
-    """The figures of each turn that was closed or answered. One that held only noise has empty texts."""
-    figures: list[TurnFigures] = []
-    cache = 0, 0
-    for turn, candidates in candidates_by_turn(events).items():
-        everything = [event for candidate in candidates for event in candidate.events]
-        closed = any(isinstance(event, ev.TurnEnd | ev.Text | ev.End) for event in everything)
-        if closed or candidates[-1].chunks:
-            figures.append(_figures(turn, candidates, everything, cache))
-        cache = _cache_after(everything, cache)
-    return figures
+    """The figures of each turn that was closed or answered. One that held only noise has empty texts.
+
+    A benchmark's trace says what its listener knew to be `Audible`, and then those turns are measured.
+    """
+    events = list(events)
+    turns = candidates_by_turn(events)
+    cache, marks = cache_use(turns), list(only(Audible, events))
+    closed = {turn: time for turn, own in turns.items() if (time := _closing_time(own)) is not None}
+    if not marks:
+        return [_figures(_exchange(turns[turn]), {turn: turns[turn]}, cache) for turn in closed]
+    user, agent = (
+        [SpokenTurn(mark.spans, mark.underruns) for mark in marks if mark.side == side]
+        for side in ("user", "reply")
+    )
+    bounds = pairwise([*(turn.start for turn in user), math.inf])
+    return [
+        _figures(exchange, {turn: turns[turn] for turn in closed if start <= closed[turn] < stop}, cache)
+        for exchange, (start, stop) in zip(pair_turns(user, agent), bounds, strict=True)
+    ]
 
 
-def mean_stages(turns: Iterable[Mapping[str, float] | None]) -> dict[str, float]:
-    """Over the turns that were heard. Means add up to the mean latency, as medians would not."""
-    heard = [stages for stages in turns if stages]
-    shown = [name for name in STAGES if any(name in stages for stages in heard)]
-    return {name: fmean(stages.get(name, 0.0) for stages in heard) for name in shown}
+def spoken_turns(events: Iterable[Event]) -> dict[int, TurnFigures]:
+    """Numbered as the user would count them. The session also numbers noises and unused turns."""
+    turns = (turn for turn in turn_figures(events) if turn.transcript or turn.reply or turn.reply_seconds)
+    return dict(enumerate(turns, 1))
 
 
-def latency(speech_end: float | None, time: float | None) -> float | None:
-    """Seconds from the end of speech to `time`. What came before it, or never came, has no latency."""
-    return None if speech_end is None or time is None or time < speech_end else time - speech_end
-
-
-def speech_end(candidate: CandidateReply) -> float | None:
-    """The clock time that latency counts from. A duplex model's turn has one only with `Speech` events."""
-    if closed := first(ev.TurnEnd, candidate.events):
-        marks = list(only(ev.Speech, takewhile(lambda event: event is not closed, candidate.events)))
-        return min(marks[-1].at, closed.time) if marks and not marks[-1].active else closed.time
-    mark = _speech_at_onset(candidate)
-    return mark.at if mark and not mark.active else None
-
-
-def stage_times(candidate: CandidateReply) -> dict[str, tuple[float, float]]:
-    """When each stage began and ended. One whose end the engine does not show is part of the next."""
-    start, onset = speech_end(candidate), candidate.onset
-    if start is None or onset is None or onset < start:
-        return {}
-    stages = {}
-    for name, milestone in (_milestones(candidate) | {"lead_in": onset}).items():
-        stages[name] = start, (start := min(max(milestone, start), onset))
-    return stages
-
-
-def _milestones(candidate: CandidateReply) -> dict[str, float]:
-    """When each stage ended, in their order. A tool runs only once its reply has been released."""
-    reply, release = candidate.reply, first(ev.Release, candidate.events)
-    frames, audio = first(ev.Frames, reply), first(Outline, sounds("reply", reply))
-    results = [result for result in only(ev.ToolResult, reply) if audio and result.time <= audio.time]
-    ends: dict[str, Event | None] = {
-        "detect": first(ev.TurnEnd, reply),
-        "transcribe": next((event for event in only(ev.Transcript, reply) if event.final), None),
-        "prompt": first(ev.Token, reply) or first(ev.Text, reply),
+def mean_stages(rows: Iterable[Mapping[str, Any]]) -> dict[str, float]:
+    """Over the rows that have a latency. Means add up to the mean latency, as medians would not."""
+    heard = [row for row in rows if row.get("latency_ms") is not None]
+    return {
+        stage: fmean(row.get(figure.name) or 0.0 for row in heard)
+        for stage, figure in STAGES.items()
+        if any(row.get(figure.name) is not None for row in heard)
     }
-    if results:
-        ends |= {"prompt": first(ev.ToolCall, reply), "patience": release, "tool": results[-1]}
-    if frames:
-        ends |= {
-            "phrase": replace(frames, time=frames.time - frames.duration),
-            "voice": frames,
-            "codec": audio,
-        }
-    else:
-        ends["voice"] = audio
-    return {name: event.time for name, event in (ends | {"patience": release}).items() if event}
 
 
-def _speech_at_onset(candidate: CandidateReply) -> ev.Speech | None:
-    onset = candidate.onset
-    marks = [mark for mark in only(ev.Speech, candidate.events) if onset is None or mark.at <= onset]
-    return max(reversed(marks), key=lambda mark: mark.at, default=None)
+def _closing_time(candidates: Candidates) -> float | None:
+    """When the turn was last closed or, for a model that takes its own turns, when it first showed."""
+    events = [event for candidate in candidates for event in candidate.events]
+    finals = (event for event in only(ev.Transcript, events) if event.final)
+    shown = first(ev.Text, events) or first(ev.End, events) or next(finals, None)
+    if closing := first(ev.TurnEnd, reversed(events)) or shown:
+        return closing.time
+    return candidates[-1].chunks[0].ready if candidates[-1].chunks else None
+
+
+def _exchange(candidates: Candidates) -> Exchange:
+    """Who was audible when, as the session's own events tell it."""
+    return Exchange(candidates[-1].user, [spoken for each in candidates if (spoken := each.spoken)])
 
 
 def _figures(
-    turn: int, candidates: list[CandidateReply], events: list[Event], cache: tuple[int, int]
+    exchange: Exchange, turns: Mapping[int, Candidates], cache: Mapping[int, CacheUse]
 ) -> TurnFigures:
-    *retracted, candidate = candidates
-    reply, start, onset = candidate.reply, speech_end(candidate), candidate.onset
+    """The session may have taken the user's turn for several, or for none. One of them holds the answer."""
+    turn = max(turns, key=lambda turn: _answers(turns[turn][-1], exchange), default=0)
+    answer = turns[turn][-1] if turns else CandidateReply.of([])
+    retracted = [candidate for own in turns.values() for candidate in own[:-1]]
+    events = [event for own in turns.values() for candidate in own for event in candidate.events]
+    reply, wasted = answer.reply, [event for candidate in retracted for event in candidate.reply]
     tokens, audio, end = list(only(ev.Token, reply)), sounds("reply", reply), first(ev.End, reply)
     gaps = tuple(1000 * (b.time - a.time) for a, b in pairwise(tokens))
-    seconds = sum(chunk.seconds for chunk in audio)
-    finals = [event.text for event in only(ev.Transcript, candidate.events) if event.final]
-    cuts = list(only(ev.Interrupt, candidate.events))
-    wasted = [event for earlier in retracted for event in earlier.reply]
-    token = first(ev.Token, reply) or first(ev.Text, reply)
-    context = _cache_after([*takewhile(lambda event: event is not end, events)], cache)
-    counted = bool(first(ev.Token, events)) or not (token or audio)  # a server may send only text and sound
-    timed = seconds and (tokens or first(ev.Frames, reply))  # else its steps only fetched others' work
+    seconds, cut = float(sum(chunk.seconds for chunk in audio)), first(ev.Interrupt, reversed(answer.events))
+    output, underruns, use = _first_output(reply), exchange.underruns, cache.get(turn, CacheUse())
 
-    def since_speech(time: float | None) -> float | None:
-        return None if (waited := latency(start, time)) is None else 1000 * waited
+    # What an engine does not show is left empty. A server may send only text and sound.
+    shows_turns, shows_tokens = first(ev.TurnEnd, events), first(ev.Token, events)
+    shows_work = seconds and (tokens or first(ev.Frames, reply))
 
     return TurnFigures(
         turn=turn,
-        transcript=finals[-1] if finals else "",
+        transcript=" ".join(filter(None, (own[-1].transcript for own in turns.values()))),
         reply="".join(event.text for event in only(ev.Text, reply)),
-        unheard=cuts[-1].unheard if cuts else "",
+        unheard=cut.unheard if cut else "",
         reason=end.reason if end else None if first(ev.TurnEnd, reply) or not retracted else "cancelled",
-        latency_ms=since_speech(onset),
-        stages={name: 1000 * (b - a) for name, (a, b) in stage_times(candidate).items()},
-        first_token_ms=since_speech(token.time if token else None),
-        first_audio_ms=since_speech(audio[0].time if audio else None),
-        premature=any(earlier.onset is not None for earlier in retracted) or _talked_over(candidate),
-        interrupted=bool(cuts),
-        underruns=len(candidate.underruns),
-        underrun_ms=1000.0 * sum(stop - empty for empty, stop in candidate.underruns),
-        tokens=len(tokens) if counted else None,
+        interrupted=bool(cut),
+        speech_end_time=exchange.user.end if exchange.user and exchange.user.end < math.inf else None,
+        latency_ms=exchange.latency_ms,
+        premature=exchange.premature,
+        underruns=None if underruns is None else len(underruns),
+        underrun_ms=None if underruns is None else 1000.0 * sum(stop - start for start, stop in underruns),
+        stages=_stages(exchange, answer) if shows_turns else {},
+        first_token_ms=exchange.since_speech(output.time if output else None),
+        first_audio_ms=exchange.since_speech(audio[0].time if audio else None),
         token_gap_ms=median(gaps) if gaps else None,
         token_gaps_ms=gaps,
-        real_time_factor=sum(event.duration for event in reply) / seconds if timed else None,
+        real_time_factor=sum(event.duration for event in reply) / seconds if shows_work else None,
+        tokens=len(tokens) if shows_tokens else None,
+        reply_seconds=seconds,
         user_seconds=float(sum(chunk.seconds for chunk in sounds("user", events))),
-        reply_seconds=float(seconds),
-        prefilled_tokens=_prefilled(events, first(ev.TurnEnd, reply)) if context[0] else None,
-        retractions=len(retracted),
-        wasted_tokens=len(list(only(ev.Token, wasted))) if counted else None,
-        wasted_ms=1000.0 * sum(event.duration for event in wasted),
-        context_tokens=context[0] or None,
-        context_bytes=context[1] or None,
+        retractions=len(retracted) if shows_turns else None,
+        wasted_tokens=len(list(only(ev.Token, wasted))) if shows_turns and shows_tokens else None,
+        wasted_ms=1000.0 * sum(event.duration for event in wasted) if shows_turns else None,
+        discarded_requests=_requests(wasted) if _requests(events) else None,
+        prefilled_tokens=use.prefilled if use.tokens and shows_turns else None,
+        context_tokens=use.tokens or None,
+        context_bytes=use.bytes or None,
+        evictions=sum(cache[turn].evictions for turn in turns) if use.tokens else None,
+        recomputed_tokens=sum(cache[turn].recomputed for turn in turns) if use.tokens else None,
     )
 
 
-def _talked_over(candidate: CandidateReply) -> bool:
-    """Whether a duplex model became audible while the user was speaking."""
-    if (onset := candidate.onset) is None:
-        return False
-    if (start := speech_end(candidate)) is not None:
-        return onset < start
-    mark = _speech_at_onset(candidate)
-    return bool(mark and mark.active)
+def _answers(candidate: CandidateReply, exchange: Exchange) -> tuple[int, float]:
+    """Ranks highest the first reply that began after the user had finished, or else the last reply."""
+    if candidate.spoken and (waited := exchange.since_speech(candidate.spoken.start)) is not None:
+        return 2, -waited
+    said = candidate.spoken or first(ev.Text, candidate.reply)
+    return bool(said), candidate.events[-1].time if candidate.events else -math.inf
 
 
-def _prefilled(events: Sequence[Event], closed: Event | None) -> int:
-    """Growth of the cache from the user's first audio to `closed`, less what the reply had to rewind."""
-    heard = sounds("user", events)[:1]
-    floor, length, listening, answering = None, 0, False, False
-    for event in events:
-        listening = listening or any(event is sound for sound in heard)
-        answering = answering or event is closed
-        if answering and isinstance(event, ev.Token | ev.Frames | ev.End):
-            break
-        if not (listening and isinstance(event, ev.CacheChange)):
-            continue
-        if answering:
-            length = min(length, event.length)
-        else:
-            base = event.length - (event.tokens if event.action == "append" else 0)
-            floor, length = base if floor is None else min(floor, base), event.length
-    return 0 if floor is None else max(0, length - floor)
+def _stages(exchange: Exchange, candidate: CandidateReply) -> dict[str, float]:
+    """A stage whose end the engine does not show is part of the next."""
+    if not (exchange.user and exchange.answer and candidate.spoken):
+        return {}
+    ends = [(stage, event.time) for stage, event in _milestones(candidate) if event]
+    ends.append(("lead_in", candidate.spoken.start))
+    if (heard := exchange.answer.start) > candidate.spoken.start:
+        ends.append(("delivery", heard))
+    stages, reached = dict[str, float](), exchange.user.end
+    for stage, end in ends:
+        began, reached = reached, min(max(end, reached), heard)
+        stages[stage] = stages.get(stage, 0.0) + 1000 * (reached - began)
+    return stages
 
 
-def _cache_after(events: Iterable[Event], cache: tuple[int, int]) -> tuple[int, int]:
-    """The cache's tokens and bytes. A `Token` of a model that does not know them has zeros."""
-    length, size = cache
-    for event in events:
-        if isinstance(event, ev.CacheChange):
-            length, size = event.length, event.bytes
-        elif isinstance(event, ev.Token) and event.length:
-            length, size = event.length, event.bytes or size
-    return length, size
+def _milestones(candidate: CandidateReply) -> Iterator[tuple[str, Event | None]]:
+    """The event that ended each stage, in their order. A tool runs only once its reply has been released."""
+    reply, release = candidate.reply, first(ev.Release, candidate.events)
+    frames, audio = first(ev.Frames, reply), first(Outline, sounds("reply", reply))
+    if first(ev.Speech, candidate.events) or sounds("user", candidate.events):  # else the turn was typed
+        yield "detect", first(ev.TurnEnd, reply)
+        yield "transcribe", next((event for event in only(ev.Transcript, reply) if event.final), None)
+    yield "prompt", _first_output(reply)
+    for event in takewhile(lambda event: event is not audio, reply):
+        if isinstance(event, ev.ToolCall):
+            yield "tool_call", event
+        elif isinstance(event, ev.ToolResult):
+            yield from (("patience", release), ("tool", event))
+    if frames:
+        yield from (("phrase", ev.Event(time=frames.time - frames.duration)), ("voice", frames))
+    yield "codec" if frames else "voice", audio
+    yield "patience", release
+
+
+def _first_output(reply: Sequence[Event]) -> Event | None:
+    return next((event for event in reply if isinstance(event, ev.Token | ev.Text | ev.ToolCall)), None)
+
+
+def _requests(events: Sequence[Event]) -> int:
+    return sum(step.name == "request" for step in only(ev.Step, events))

@@ -1,16 +1,8 @@
 """What people are shown, in the same words on the page, in plots and at the command line."""
 
-STAGE_NAMES = {
-    "detect": "Detect the pause",
-    "transcribe": "Transcribe",
-    "prompt": "First token",
-    "phrase": "First phrase",
-    "voice": "Voice",
-    "codec": "Decode audio",
-    "patience": "End-of-turn wait",
-    "tool": "Tool calls",
-    "lead_in": "Silent lead-in",
-}
+from toolkit.analysis.figures import STAGES
+
+STAGE_NAMES = {stage: figure.label for stage, figure in STAGES.items()}
 
 
 def counted(count: int, noun: str) -> str:

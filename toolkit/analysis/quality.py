@@ -23,6 +23,9 @@ from toolkit.streams.audio import resample
 JUDGE = "openai/whisper-small"
 SPELLINGS = "openai/whisper-tiny"  # every Whisper ships the same table of British and American spellings
 
+TYPOGRAPHY = str.maketrans("’‘ʼ", "'''", "\u00ad\u2060\ufeff")  # apostrophes; a soft hyphen and its like
+DOTTED = regex.compile(r"\b\p{L}(?:\.\p{L})+\b")  # U.S.A.
+
 Texts = str | Sequence[str]
 
 
@@ -48,9 +51,9 @@ def normalise(text: str, language: str = "en") -> str:
     Other languages lose only case, punctuation and bracketed notes, and any spaces that they do not need.
     Vowel signs stay, although Whisper's basic normaliser drops them and so splits Indic words.
     """
-    known = languages.language(language)
+    known, text = languages.language(language), text.translate(TYPOGRAPHY)
     if known.code == "en":
-        return " ".join(_normaliser()(text).split())
+        return " ".join(_normaliser()(DOTTED.sub(lambda word: word[0].replace(".", ""), text)).split())
     text = unicodedata.normalize("NFKC", text).replace("İ", "i").lower()
     words = regex.sub(r"\[[^]]*\]|<[^>]*>|\([^)]*\)|[\p{P}\p{S}]", " ", text).split()
     return (" " if known.spaced else "").join(words)
@@ -94,19 +97,25 @@ def _error(
     right, heard = ([texts] if isinstance(texts, str) else list(texts) for texts in (references, hypotheses))
     require(len(right) == len(heard), f"there are {len(right)} references for {len(heard)} hypotheses")
     require(all(isinstance(text, str) for text in right + heard), "references and hypotheses must be strings")
-    right, heard = ([normalise(text, language) for text in texts] for texts in (right, heard))
-    edits = (align(reference, hypothesis) for reference, hypothesis in zip(right, heard, strict=True))
-    return ErrorRate(
-        tuple(edit.substitutions + edit.deletions + edit.insertions for edit in edits),
-        tuple(len(units(reference)) for reference in right),
-    )
+
+    def count(*texts: str) -> tuple[int, int]:
+        reference, hypothesis = (normalise(text, language) for text in texts)
+        edits = align(reference, hypothesis)
+        return edits.substitutions + edits.deletions + edits.insertions, len(units(reference))
+
+    counts = [  # U.S.A. is as right for U S A as for USA
+        min(count(*pair), count(*(DOTTED.sub(lambda word: word[0].replace(".", " "), text) for text in pair)))
+        for pair in zip(right, heard, strict=True)
+    ]
+    return ErrorRate(tuple(errors for errors, _ in counts), tuple(length for _, length in counts))
 
 
 @functools.cache
 def _normaliser() -> Callable[[str], str]:
     from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
-    return EnglishTextNormalizer(read_json(fetch(SPELLINGS, ["normalizer.json"]) / "normalizer.json"))
+    table = read_json(fetch(SPELLINGS, ["normalizer.json"]) / "normalizer.json")
+    return EnglishTextNormalizer({word: spelt.removesuffix("</span>") for word, spelt in table.items()})
 
 
 @functools.lru_cache(maxsize=1)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from time import perf_counter, sleep
 
 import numpy as np
 
 from toolkit import events as ev
 from toolkit.analysis.conditions import SimulatedChannel
-from toolkit.analysis.latency import latency
+from toolkit.analysis.exchanges import Exchange, SpokenTurn, played_reply
 from toolkit.conversation import Conversation
 from toolkit.engine import Engine
 from toolkit.errors import InputError
@@ -58,6 +59,7 @@ class Playback:
     start: float = 0.0  # of the clip
     player: Player = field(default_factory=Player)
     _audio: list[ev.Audio] = field(default_factory=list)  # of each of the player's chunks
+    _ends: list[int] = field(default_factory=list)  # how many chunks there were at the end of each reply
 
     def receive(self, events: Iterable[Event], now: float) -> None:
         for event in events:
@@ -71,16 +73,30 @@ class Playback:
                 del self._audio[len(self.player.chunks) :]
             elif isinstance(event, ev.End) and event.reason != "cancelled" and now >= self.speech_end:
                 self.ended = self.answered or not self.player.chunks
+            if isinstance(event, ev.End | ev.Interrupt | ev.Retract):
+                count = len(self.player.chunks)
+                self._ends = [*(end for end in self._ends if end < count), count]
+
+    @property
+    def replies(self) -> list[SpokenTurn]:
+        """Those that were audible."""
+        played = (self.player.chunks[a:b] for a, b in pairwise([0, *self._ends, None]))
+        return list(filter(None, map(played_reply, played)))
+
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange(SpokenTurn([(self.start, self.speech_end)]), self.replies)
 
     @property
     def premature(self) -> bool:
         """Whether a reply was audible before the user had finished."""
-        return self.player.onset() is not None and self.latency is None
+        return self.exchange.premature
 
     @property
     def latency(self) -> float | None:
         """Seconds from the end of speech to the first audible sample; None if premature or missed."""
-        return latency(self.speech_end, self.player.onset())
+        ms = self.exchange.latency_ms
+        return ms and ms / 1000
 
     @property
     def answered(self) -> bool:
@@ -90,7 +106,7 @@ class Playback:
     @property
     def underrun(self) -> float:
         """Seconds that the player stood empty once the answer was audible."""
-        return math.fsum(stop - empty for empty, stop in self.player.underruns(self.speech_end))
+        return math.fsum(stop - empty for empty, stop in self.exchange.underruns or ())
 
     @property
     def quiet_from(self) -> float:

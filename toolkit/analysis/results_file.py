@@ -6,24 +6,24 @@ import functools
 import json
 import logging
 import math
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from toolkit.analysis.grid import label, loads_models, numbered, shown
-from toolkit.analysis.results import FIGURES, POOLED, SHARES, Results, Row
-from toolkit.analysis.results.resuming import reconcile
+from toolkit.analysis.figures import FIGURES, STAGES, describe
+from toolkit.analysis.results import KEYS, Results, Row
+from toolkit.analysis.setups import label, loads_models, numbered, shown
 from toolkit.errors import InputError, require
-from toolkit.io.output import PathLike, atomic_write, cause, check_writable, one_line
+from toolkit.io.output import PathLike, atomic_write, cause, one_line
 from toolkit.redaction import public, redact, remember
 
-FORMAT, VERSION = "speech-toolkit-results", 1
+FORMAT, VERSION = "speech-toolkit-results", 2
 MAX_LINE = 2**24  # bytes
-KEYS = {"setup": str, "values": dict, "clip": str, "repeat": int}
+RENAMED = {  # since version 1
+    "cut_in": "premature",
+    "judge": "intelligibility_asr",
+    **{f"{stage}_stage_ms": figure.name for stage, figure in STAGES.items()},
+}
 log = logging.getLogger(__name__)
 
 
@@ -49,72 +49,20 @@ def save_results(results: Results, path: PathLike) -> None:
     """Write results whole or not at all."""
     header = {"format": FORMAT, "version": VERSION, **results.meta}
     with atomic_write(path) as temporary:
-        temporary.write_bytes(b"".join(map(_encode, [header, *results.rows])))
+        temporary.write_bytes(b"".join(map(encode, [header, *results.rows])))
 
 
 def key(row: Mapping[str, Any]) -> tuple[str, str, int]:
     return row["setup"], row["clip"], row["repeat"]
 
 
-@contextmanager
-def resume(path: PathLike, meta: dict[str, Any]) -> Iterator[tuple[Results, Callable[[Row], None]]]:
-    """Yield what the file holds so far and a way to add a row. One with rows must `reconcile`."""
-    file = Path(path)
-    check_writable(file)
-    require(file.is_file() or not file.exists(), f"Cannot write {one_line(file)}: results need a plain file.")
-    with ExitStack() as stack:
-        with _writing(file):
-            stack.enter_context(_locked(Path(f"{os.path.realpath(file)}.lock")))
-        stored = load_results(file) if file.exists() and file.stat().st_size else Results()
-        if len(stored.errors) < len(stored.rows):
-            earlier, size = Results(stored.rows, reconcile(file, stored, meta)), 0
-        else:  # nothing was measured, perhaps because of the very option that has now changed
-            size = _start(earlier := Results([], meta), file)
-
-        def append(row: Row) -> None:
-            nonlocal size
-            size = size or _start(earlier, file)
-            with _writing(file), file.open("r+b") as stream:
-                stream.truncate(size)  # whatever a full disk left of the last row
-                stream.seek(size)
-                written = stream.write(_encode(row))
-                stream.flush()
-                os.fsync(stream.fileno())
-            size += written
-
-        yield earlier, append
-
-
-def _start(results: Results, file: Path) -> int:
-    save_results(results, file)
-    return file.stat().st_size
-
-
-@contextmanager
-def _locked(lock: Path) -> Iterator[None]:
-    with FileLock(lock, timeout=0):
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # Windows removes it on release instead
-                lock.unlink()
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Timeout as error:
-        raise InputError(f"Cannot write {one_line(path)}: another run is writing to it.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write {one_line(path)}: {cause(error)}.") from error
-
-
 def _parse(lines: Iterator[bytes], path: Path) -> Results:
     meta = _decode(first := next(lines, b""))
     require(meta.pop("format", None) == FORMAT and first.endswith(b"\n"), "it is not a results file")
     version = meta.pop("version", None)
-    require(version == VERSION, f"it has version {version}, and this toolkit reads version {VERSION}")
+    require(
+        version in (1, VERSION), f"it has version {version}, and this toolkit reads up to version {VERSION}"
+    )
     rows: dict[tuple[str, str, int], Row] = {}
     for number, line in enumerate(lines, 2):
         require(len(line) < MAX_LINE, f"line {number} is too long")
@@ -122,9 +70,26 @@ def _parse(lines: Iterator[bytes], path: Path) -> Results:
             log.warning("%s ends in the middle of line %d, which is left out", one_line(path), number)
             break
         if line.strip():
-            require(_is_row(row := _decode(line)), f"line {number} is not a row of results")
-            rows[key(row)] = {"premature" if name == "cut_in" else name: v for name, v in row.items()}
-    return _without_secrets(list(rows.values()), meta)
+            row = _upgraded_row(_decode(line)) if version == 1 else _decode(line)
+            require(_is_row(row), f"line {number} is not a row of results")
+            rows[key(row)] = row
+    return _without_secrets(list(rows.values()), _upgraded_header(meta) if version == 1 else meta)
+
+
+def _upgraded_header(meta: Row) -> Row:
+    if isinstance(options := meta.get("options"), dict):
+        meta["options"] = {RENAMED.get(name, name): value for name, value in options.items()}
+    if isinstance(chosen := meta.get("chosen"), list):
+        meta["chosen"] = [RENAMED.get(str(name), name) for name in chosen]
+    return meta
+
+
+def _upgraded_row(row: Row) -> Row:
+    """A user's score keeps its name, unless one of our figures has taken that since."""
+    if not isinstance(scores := row.get("scores"), list):
+        return {RENAMED.get(name, name): value for name, value in row.items()}
+    names = RENAMED | {name: f"{name}_score" if name in FIGURES else name for name in map(str, scores)}
+    return {names.get(name, name): v for name, v in row.items()} | {"scores": [names[str(s)] for s in scores]}
 
 
 def _without_secrets(rows: list[Row], meta: Row) -> Results:
@@ -160,8 +125,8 @@ def _is_row(row: Row) -> bool:
     return (
         all(isinstance(row.get(name), kind) for name, kind in KEYS.items())
         and numbers(figures, -1e18)
-        and all(row.get(name) in (None, False, True) for name in SHARES)
-        and numbers((POOLED[name] for name in figures if name in POOLED), 1)
+        and all(row.get(name) in (None, False, True) for name in FIGURES if FIGURES[name].is_share)
+        and numbers(filter(None, (describe(name).per for name in figures)), 1)
     )
 
 
@@ -173,6 +138,6 @@ def _decode(line: bytes) -> Row:
     return record if isinstance(record, dict) else {}
 
 
-def _encode(record: Row) -> bytes:
+def encode(record: Row) -> bytes:
     finite = {n: None if isinstance(v, float) and not math.isfinite(v) else v for n, v in record.items()}
     return json.dumps(finite).encode() + b"\n"

@@ -1,31 +1,48 @@
-"""The user's own modules, carried to workers that share no disk."""
+"""The user's own code: a part of the experiment, and carried to workers that share no disk."""
 
 from __future__ import annotations
 
 import ast
+import hashlib
+import inspect
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import resolve_name
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import CodeType
 
 from toolkit.errors import require
 from toolkit.generation.tools import Tool
-from toolkit.models.parts import FACTORY
+from toolkit.models.options import ROLES, EngineOptions
+from toolkit.models.parts import is_own
 
 MAX_BYTES = 2**26
+
+
+def own_parts(options: EngineOptions) -> Iterator[object]:
+    """Each `module:name` or object among the parts, the tools and the voice's normaliser."""
+    for role in ROLES:
+        given = getattr(options, role)
+        if role != "model" and not (role == "llm" and options.llm_url):  # those are a server's names
+            yield from filter(is_own, given.split("+") if isinstance(given, str) else [given])
+    yield from (tool.function if isinstance(tool, Tool) else tool for tool in options.tools)
+    if callable(rules := options.part_values("voice").get("normaliser")) or ":" in str(rules):
+        yield rules
 
 
 def sources(values: Iterable[object]) -> dict[str, bytes]:
     """The user's own module behind each `module:name` or object, and what it imports from its folder."""
     files: dict[str, bytes] = {}
-    for module in sorted(set(_modules(values))):
-        if not (root := _root(module)):
+    for module in sorted(set(map(_module, values))):
+        if not (root := _root(module)) or _is_installed(root):
             continue
-        script = Path(str(sys.modules[module].__file__))  # what a script defines travels by value
-        waiting = list(_imports(script.read_bytes(), "")) if module == "__main__" else [module]
+        waiting = [module]
+        if module == "__main__":  # what a script defines travels by value
+            waiting = list(_imports(Path(str(sys.modules[module].__file__)).read_bytes(), ""))
         while waiting:
             for name in _files(waiting.pop(), root):
                 if name not in files:
@@ -33,6 +50,18 @@ def sources(values: Iterable[object]) -> dict[str, bytes]:
                     waiting += _imports(files[name], ".".join(name.split("/")[:-1]))
     require(sum(map(len, files.values())) <= MAX_BYTES, "too much code to send; install it on every node")
     return files
+
+
+def fingerprints(values: Sequence[object]) -> dict[str, str]:
+    """A digest of those `sources`, of an installed part's module, and of what a script defines."""
+    code = sources(values)
+    for value in values:
+        if (module := _module(value)) == "__main__":
+            name = getattr(value, "__qualname__", type(value).__qualname__)
+            code[name] = ascii(list(_definition(value, set()))).encode()
+        elif (root := _root(module)) and _is_installed(root):
+            code |= {name: (root / name).read_bytes() for name in _files(module, root)}
+    return {name: hashlib.sha256(source).hexdigest()[:16] for name, source in sorted(code.items())}
 
 
 def install(files: Mapping[str, bytes]) -> TemporaryDirectory[str]:
@@ -45,21 +74,33 @@ def install(files: Mapping[str, bytes]) -> TemporaryDirectory[str]:
     return folder
 
 
-def _modules(values: Iterable[object]) -> Iterator[str]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _modules(value)
-        elif isinstance(value, str):  # a judge may be joined with the default by a plus sign
-            yield from (name.partition(":")[0] for name in value.split("+") if FACTORY.fullmatch(name))
-        elif isinstance(value, Tool):
-            yield from _modules([value.function])
-        elif module := getattr(value, "__module__", None):
-            yield module
+def _module(value: object) -> str:
+    value = value.func if isinstance(value, partial) else value
+    return value.partition(":")[0] if isinstance(value, str) else getattr(value, "__module__", None) or ""
+
+
+def _definition(value: object, seen: set[int]) -> Iterator[object]:
+    """The code of a function or class that has no module of its own, with the constants and code it names."""
+    inner: Iterable[object] = ()
+    if isinstance(value, str | bytes | int | float):
+        yield value
+    elif isinstance(value, tuple):
+        inner = value
+    elif isinstance(value, CodeType):
+        inner = (value.co_code, value.co_names, value.co_consts)
+    elif _module(value) == "__main__" and id(value) not in seen:
+        seen.add(id(value))
+        if inspect.isfunction(value):
+            inner = (value.__code__, value.__defaults__, *inspect.getclosurevars(value).globals.values())
+        else:
+            inner = vars(value if isinstance(value, type) else type(value)).values()
+    for each in inner:
+        yield from _definition(each, seen)
 
 
 def _files(module: str, root: Path) -> list[str]:
     """Those under `root` that importing it would run, with its packages'."""
-    parts = module.split(".")
+    parts = [] if module.partition(".")[0] == "toolkit" else module.split(".")
     stems = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
     return [
         name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py") if (root / name).is_file()
@@ -79,12 +120,13 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
 
 
 def _root(module: str) -> Path | None:
-    """The folder that a module of the user's was imported from."""
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if not file or module.partition(".")[0] == "toolkit":
-        return None
-    path = Path(file).resolve()
-    installed = any(
-        path.is_relative_to(Path(sysconfig.get_path(kind)).resolve()) for kind in ("stdlib", "purelib")
-    )
-    return None if installed else path.parents[module.count(".") + (path.stem == "__init__")]
+    """The folder that a module is, or would be, imported from. This runs none of its code."""
+    if file := getattr(sys.modules.get(module), "__file__", None):
+        path = Path(file).resolve()
+        return path.parents[module.count(".") + (path.stem == "__init__")]
+    folders = (Path(entry).resolve() for entry in (*sys.path, "") if module != "__main__")
+    return next((folder for folder in folders if _files(module, folder)), None)
+
+
+def _is_installed(folder: Path) -> bool:
+    return any(folder.is_relative_to(Path(sysconfig.get_path(of)).resolve()) for of in ("stdlib", "purelib"))

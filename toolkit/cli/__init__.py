@@ -13,6 +13,7 @@ import typer
 from toolkit.cli.bench import bench
 from toolkit.cli.codec import codec
 from toolkit.cli.report import report
+from toolkit.cli.rerun import rerun
 from toolkit.cli.say import say
 from toolkit.cli.serve import serve
 from toolkit.cli.sweep import SweepCommand, sweep
@@ -35,26 +36,26 @@ def application() -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (talk, say, codec, serve, bench, report):
+    for command in (talk, say, codec, serve, bench, rerun, report):
         app.command()(command)
     app.command(cls=SweepCommand)(sweep)
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. Bad input gets one line on standard error, and exit status 2."""
+    """Run a command. Bad input gets one line on standard error, and exit status 2, as any failure does."""
     _set_up_output()
     try:
         status = application()(arguments, prog_name="speech-toolkit", standalone_mode=False)
     except (ToolkitError, OSError) as error:
         status = _fail(str(error))
     except typer.Abort:
-        status = 130
+        status = 230
     except typer.TyperException as error:
         status = _fail(error.format_message())
     except Exception as error:  # Python's own traceback could quote a secret
         print(explain(error), file=sys.stderr)
-        status = 1
+        status = 2
     sys.exit(status)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,8 @@ import typer
 
 from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.conditions import Conditions
-from toolkit.cli.options import AsJson, Plots, RealTime, Table, with_options
+from toolkit.analysis.gates import Gates
+from toolkit.cli.options import AsJson, Plots, Table, typed_command, with_options
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
 from toolkit.turn_taking import TurnTaking
@@ -26,15 +26,16 @@ Csv = Annotated[Path | None, typer.Option("--csv", help="Also write every play's
 
 @with_options()
 def bench(
+    context: typer.Context,
     clips: Clips = None,
     out: Out = None,
     csv: Csv = None,
     table: Table = None,
     plots: Plots = None,
     as_json: AsJson = False,
-    real_time: RealTime = False,
     *,
     options: BenchOptions,
+    gates: Gates,
     conditions: Conditions,
     models: EngineOptions,
     settings: Settings,
@@ -43,10 +44,9 @@ def bench(
     """Measure response latency, turn-taking and the quality of replies, on recordings or scripts."""
     from toolkit.analysis.experiments import SCRIPTED
     from toolkit.analysis.sweep import sweep
-    from toolkit.cli.tables import Outputs
+    from toolkit.cli.results import Outputs
 
-    outputs = Outputs(as_json, out, csv, table, plots, options.traces, inputs=[clips])
-    how = replace(options, real_time=real_time)
+    outputs = Outputs(as_json, out, csv, table, plots, options.traces, inputs=[clips, gates.baseline])
     outputs.run(
         partial(
             sweep,
@@ -55,8 +55,10 @@ def bench(
             models,
             settings,
             turn_taking,
-            options=how,
+            options=options,
             out=out,
             conditions=conditions,
+            gates=gates,
+            command=typed_command(context),
         )
     )

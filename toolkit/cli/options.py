@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +12,10 @@ from typing import Annotated, Any
 import typer
 
 from toolkit.generation.chat import Settings
+from toolkit.io.typed_text import field_name
 from toolkit.models.options import EngineOptions
 from toolkit.options import Option, declared
+from toolkit.redaction import HIDDEN, is_secret, public, public_address
 from toolkit.turn_taking import TurnTaking
 
 PANELS: dict[type, str] = {EngineOptions: "Models", Settings: "Replies", TurnTaking: "Turn-taking"}
@@ -58,6 +61,28 @@ def typed_flags(context: typer.Context) -> set[str]:
     """The parameters that the user gave, even at their default values."""
     sources = {name: context.get_parameter_source(name) for name in context.params}
     return {name for name, source in sources.items() if source and source.name != "DEFAULT"}
+
+
+def typed_command(context: typer.Context) -> str:
+    """The command as it was given, without its secrets."""
+    words, typed = ["speech-toolkit", str(context.info_name)], typed_flags(context)
+    for parameter in context.command.params:
+        given, flag = context.params.get(str(parameter.name)), parameter.opts[0]
+        for value in (
+            (given if isinstance(given, list | tuple) else [given]) if parameter.name in typed else ()
+        ):
+            if isinstance(value, bool):
+                words.append(flag if value else parameter.secondary_opts[0])
+            else:
+                words += [*[flag] * flag.startswith("-"), _public(str(parameter.name), str(value))]
+    return shlex.join(words)
+
+
+def _public(flag: str, text: str) -> str:
+    addresses, name = ("url", "llm_url"), text.partition("=")[0]
+    if flag in ("vary", "part_option") and (is_secret(name) or field_name(name) in addresses):
+        return f"{public(name)}={HIDDEN}"
+    return public_address(text) if flag in addresses else str(public(text))
 
 
 def _flags(kind: type, only: Collection[str] | None) -> dict[str, Option]:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+import typer
+
+from toolkit.analysis.gates import GateError
 from toolkit.errors import require
 from toolkit.events import Samples
 from toolkit.io.output import PathLike, check_writable, is_stream, make_folder, one_line
@@ -26,7 +30,7 @@ BEGINNINGS: dict[Kind, bytes] = {
     "a report": rb'(?s:.{,1000})<meta name="generator" content="speech-toolkit report',
     "a Chrome trace": rb'\{"traceEvents"',
     "figures": rb'(\xef\xbb\xbf)?"?setup"?[,;\t]',
-    "tables": rb"(\s*+(### .*|\|.*|% .*|\\(begin|end)\{tabular\}.*|\\hline|.* \\\\))++\s*\Z",
+    "tables": rb"(\s*+(### .*|Note: .*|\|.*|% .*|\\(begin|end)\{tabular\}.*|\\hline|.* \\\\))++\s*\Z",
 }
 log = logging.getLogger(__name__)
 
@@ -55,6 +59,16 @@ def check_outputs(
     for path in taken:
         among = plots and path.suffix.lower() in (".pdf", ".svg") and _same(path.parent, plots)
         require(not among, f"{one_line(path)} could be overwritten by a plot; choose another name")
+
+
+@contextmanager
+def gate_status() -> Iterator[None]:
+    """Figures that fall short end a command with status 1, and a line for each."""
+    try:
+        yield
+    except GateError as error:
+        log.error("%s", error)
+        raise typer.Exit(1) from error
 
 
 def save_speech(path: Path, samples: Samples, rate: int) -> None:

@@ -9,13 +9,15 @@ from typing import Annotated
 
 import typer
 
-from toolkit.cli.options import Plots, Table
-from toolkit.cli.outputs import check_outputs
+from toolkit.analysis.gates import Gates
+from toolkit.cli.options import Plots, Table, with_options
+from toolkit.cli.outputs import check_outputs, gate_status
 from toolkit.errors import require
 
 log = logging.getLogger(__name__)
 
 
+@with_options()
 def report(
     files: Annotated[list[Path], typer.Argument(help="Traces, or results of bench or sweep.")],
     out: Annotated[
@@ -31,6 +33,8 @@ def report(
         typer.Option(min=2.5, max=50, help="Their width in inches.", show_default="3.4, one column"),
     ] = None,
     table: Table = None,
+    *,
+    gates: Gates,
 ) -> None:
     """Turn traces or results into an HTML report, or into plots and tables for a paper."""
     from toolkit.analysis.names import counted
@@ -53,6 +57,8 @@ def report(
         is_table = file.is_file() and is_results(file)  # a pipe can be read only once
         subjects[file.name if distinct else str(file)] = load_results(file) if is_table else Trace.load(file)
     traces = [subject for subject in subjects.values() if isinstance(subject, Trace)]
+    tables = [subject for subject in subjects.values() if isinstance(subject, Results)]
+    require(gates == Gates() or not traces, "--require and --baseline judge results, and a trace was given")
     require(not chrome or len(traces) == 1, f"--chrome exports one trace, and {len(traces)} were given")
 
     from toolkit.analysis.plots.style import COLUMN
@@ -79,3 +85,6 @@ def report(
         partial(write_tables, table) if table else None,
         partial(write_plots, plots) if plots else None,
     )
+    with gate_status():
+        for results in tables:
+            gates.enforce(results)

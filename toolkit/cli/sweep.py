@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +12,10 @@ from typer.core import TyperCommand
 
 from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.conditions import Conditions
+from toolkit.analysis.figures import check_figures, describe
+from toolkit.analysis.gates import Gates
 from toolkit.cli.bench import Clips, Csv, Out
-from toolkit.cli.options import AsJson, Plots, RealTime, Table, with_options
+from toolkit.cli.options import AsJson, Plots, Table, typed_command, with_options
 from toolkit.errors import require
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
@@ -40,6 +41,7 @@ def _ray_option(text: str, metavar: str | None = None) -> Any:
 
 @with_options()
 def sweep(
+    context: typer.Context,
     clips: Clips = None,
     vary: Annotated[
         list[str] | None, typer.Option(metavar="NAME=A,B", help="An option and its values.")
@@ -55,7 +57,6 @@ def sweep(
     table: Table = None,
     plots: Plots = None,
     as_json: AsJson = False,
-    real_time: RealTime = False,
     ray: Annotated[
         str | None,
         _ray_option("Run on Ray: on this machine, at ray://HOST:PORT, or auto on a node.", "[ADDRESS]"),
@@ -67,6 +68,7 @@ def sweep(
     ] = None,
     *,
     options: BenchOptions,
+    gates: Gates,
     conditions: Conditions,
     models: EngineOptions,
     settings: Settings,
@@ -75,23 +77,33 @@ def sweep(
     """Run the benchmark on a grid of options, mark the Pareto front, and compare pairs."""
     from toolkit.analysis.cluster import Cluster
     from toolkit.analysis.experiments import SCRIPTED
-    from toolkit.analysis.grid import parse_grid, read_grid
-    from toolkit.analysis.results import check_figures
     from toolkit.analysis.sweep import sweep as run
-    from toolkit.cli.tables import Outputs
+    from toolkit.analysis.sweep.grid import parse_grid, read_grid
+    from toolkit.cli.results import Outputs
 
     values = (read_grid(grid) if grid else {}) | parse_grid(vary or [])
     require(values, "there is nothing to sweep; give --vary NAME=A,B or --grid FILE")
     scores = objective if objective and options.score else ()  # their names are known only once they have run
     always = ["wait_ms", "premature"] if options.curve else ["latency_ms", "premature"]
     chosen = check_figures([*always, *objective], scores) if objective else []
-    require(options.judge or "reply_word_error" not in chosen, "reply_word_error needs --judge")
-    require(options.naturalness or "naturalness" not in chosen, "naturalness needs --naturalness")
+    for figure in map(describe, chosen):
+        require(
+            vars(options).get(figure.needs, True), f"{figure.name} needs --{figure.needs.replace('_', '-')}"
+        )
     require(
         ray or (workers, threads, gpus or None) == (None,) * 3, "--workers, --threads and --gpus need --ray"
     )
     address, cores = None if ray == "local" else ray, Cluster.threads if threads is None else threads
-    Outputs(as_json, out, csv, table, plots, options.traces, inputs=[clips, grid], objectives=chosen).run(
+    Outputs(
+        as_json,
+        out,
+        csv,
+        table,
+        plots,
+        options.traces,
+        inputs=[clips, grid, gates.baseline],
+        objectives=chosen,
+    ).run(
         partial(
             run,
             clips or SCRIPTED,
@@ -99,9 +111,11 @@ def sweep(
             models,
             settings,
             turn_taking,
-            options=replace(options, real_time=real_time),
+            options=options,
             out=out,
             cluster=Cluster(address, workers, cores, gpus) if ray else None,
             conditions=conditions,
+            gates=gates,
+            command=typed_command(context),
         )
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -63,11 +62,6 @@ class Player:
     def onset(self, since: float = -math.inf) -> float | None:
         """When it was first audible, from `since` on."""
         return next((max(c.onset, since) for c in self.chunks if c.onset is not None and c.end > since), None)
-
-    def underruns(self, since: float = -math.inf) -> list[tuple[float, float]]:
-        """From when to when it stood empty, after that `onset`."""
-        onset = math.inf if (first := self.onset(since)) is None else first
-        return [(a.end, b.start) for a, b in pairwise(self.chunks) if b.start > a.end > onset]
 
 
 def first_audible(samples: Samples) -> int | None:

@@ -137,7 +137,7 @@ def test_talk_and_bench_keep_figures_and_traces_but_not_the_key(url, speak, tmp_
         (turn,) = Trace.load(trace).turns().itertuples()
         assert turn.reply == row["reply"] and turn.latency_ms > 0
     assert row["latency_ms"] > 0 and row.get("context_tokens") is None
-    assert not [name for name in row if name.endswith("_stage_ms")]
+    assert not [name for name in row if name in ("detect_ms", "prompt_ms", "voice_ms")]
     assert not [file for file in tmp_path.rglob("*.jsonl") if "sesame" in file.read_text()]
 
 

@@ -24,8 +24,9 @@ class BenchOptions(Options):
         above=0,
     )
     repeats: int = option(1, "Plays of each clip in each setup.", least=1, most=MAX_REPEATS)
-    real_time: bool = option(False, "Sleep through idle time instead of skipping it.", flag=False)
-    judge: str | None = option(
+    real_time: bool = option(False, "Play the audio at a microphone's pace, by the clock.")
+    replay_busy: bool = option(True, "Play a conversation again if other programs took the cores.")
+    intelligibility_asr: str | None = option(
         None, "Measure each reply's intelligibility with this recogniser, such as openai/whisper-small."
     )
     traces: PathLike | None = option(None, "A folder for each play's trace, with its audio.")
@@ -39,7 +40,8 @@ class BenchOptions(Options):
         super().__post_init__()
         one = isinstance(self.score, str) or callable(self.score)
         object.__setattr__(self, "score", (self.score,) if one else tuple(self.score))
-        for name in ("judge", "naturalness", "score", "traces", "real_time") if self.curve else ():
-            hint = "; the judge of a turn's end is --end-of-turn" if name == "judge" else ""
+        for name in (
+            ("intelligibility_asr", "naturalness", "score", "traces", "real_time") if self.curve else ()
+        ):
             flag = name.replace("_", "-")
-            require(not getattr(self, name), f"--curve plays no replies, so it takes no --{flag}{hint}")
+            require(not getattr(self, name), f"--curve plays no replies, so it takes no --{flag}")

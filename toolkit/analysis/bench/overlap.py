@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from toolkit import events as ev
+from toolkit.analysis.exchanges import first_silence
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.replay import LEAD, TIMEOUT, Caller, Playback
 from toolkit.analysis.results import Row
@@ -62,7 +63,7 @@ def judge_overlap(kind: str, playback: Playback, onset: float, duplex: bool) -> 
         onset < math.inf and whole >= onset + LIMIT,
         f"the reply to {QUESTION!r} must last {ONSET + LIMIT} s to be talked over",
     )
-    silent = _first_silence(playback, onset, min(onset + WATCH, whole))
+    silent = first_silence(playback.replies, (onset, min(onset + WATCH, whole)), LIMIT)
     row: Row = {"kind": kind, "transcript": words, "stopped": (dropped, silent) != (None, None)}
     if kind != "interruption":
         return row | {f"{kind}_right": not (row["stopped"] or words)}
@@ -80,13 +81,3 @@ def _natural_end(playback: Playback, before: float) -> float:
         if isinstance(event, ev.End) and event.reason != "cancelled" and time < before:
             return max((chunk.end for chunk in playback.player.chunks if chunk.ready <= time), default=time)
     return math.inf
-
-
-def _first_silence(playback: Playback, since: float, until: float) -> float | None:
-    """When the first silence of `LIMIT` began."""
-    sounded = [(c.onset, c.end) for c in playback.player.chunks if c.onset is not None and c.end > since]
-    for start, end in [*sounded, (until, until)]:
-        if min(start, until) - since >= LIMIT:
-            return since
-        since = end
-    return None

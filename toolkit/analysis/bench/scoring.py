@@ -4,76 +4,75 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from toolkit import languages
 from toolkit.analysis import quality
+from toolkit.analysis.bench.options import BenchOptions
+from toolkit.analysis.figures import FIGURES
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.naturalness import check_installed, naturalness
-from toolkit.analysis.results import FIGURES, POOLED, Row
-from toolkit.analysis.results_file import KEYS
+from toolkit.analysis.results import LABELS, Row
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
 from toolkit.models.hub import first_line, loading
 from toolkit.models.parts import find
 
 OFFERED = ("transcript", "reply", "audio", "rate", "row")  # a score takes those that it names
-LABELS = (*KEYS, "digest", "conversation", "turn", "models", "machine", "scores", "trace", "output", "error")
 
 
-@dataclass(frozen=True)
-class Scorer:
-    judge: str | None = None
-    naturalness: bool = False
-    scores: Sequence[str | Callable[..., Any]] = ()
+def check_scoring(options: BenchOptions) -> None:
+    """Raise now what would otherwise fail every play."""
+    if options.naturalness:
+        check_installed()
+    for score in options.score:
+        _function(score)
 
-    def check(self) -> None:
-        """Raise now what would otherwise fail every play."""
-        if self.naturalness:
-            check_installed()
-        for score in self.scores:
-            _function(score)
 
-    def warm(self, language: str) -> None:
-        if self.judge:
-            quality.transcribe(np.zeros(1600, np.float32), 16_000, self.judge, language)
-
-    def figures(self, row: Row, clip: Clip, audio: Samples, rate: int, language: str) -> Row:
-        """For the turn that `row` describes so far, whose spoken reply is `audio`."""
-        reply, spoke, figures = row["reply"], bool(len(audio)), Row()
-        if self.judge and spoke and reply:
-            errors = quality.intelligibility(reply, audio, rate, self.judge, language)
-            figures |= error_figures(errors, "reply_word_error", "reply_words")
-        elif self.judge and spoke and clip.expect:  # the engine gave sound and no text
-            reply = quality.transcribe(audio, rate, self.judge, language)
-        if clip.expect and (reply or not spoke):
-            figures["reply_right"] = contains(reply, clip.expect, language)
-        if self.naturalness and spoke:
-            figures["naturalness"] = naturalness(audio, rate)
-        offered = dict(zip(OFFERED, (row["transcript"], reply, audio, rate, dict(clip.row)), strict=True))
-        for score in self.scores:
-            for name, value in _call(score, offered).items():
-                taken = name in (*FIGURES, *POOLED.values(), *LABELS, *row, *figures)
-                require(not taken, f"the score {score_name(score)} gives {name!r}, which is taken; rename it")
-                figures |= {name: value, "scores": [*figures.get("scores", ()), name]}
-        return figures
+def score_reply(row: Row, clip: Clip, audio: Samples, rate: int, language: str, options: BenchOptions) -> Row:
+    """For the turn that `row` describes so far, whose spoken reply is `audio`."""
+    reply, spoke, asr, figures = row["reply"], bool(len(audio)), options.intelligibility_asr, Row()
+    if asr and spoke and reply:
+        errors = quality.intelligibility(reply, audio, rate, asr, language)
+        figures |= error_figures(errors, "reply_word_error")
+    elif asr and spoke and clip.expect:  # the engine gave sound and no text
+        reply = quality.transcribe(audio, rate, asr, language)
+    if clip.expect and (reply or not spoke):
+        figures["reply_right"] = contains(reply, clip.expect, language)
+    if options.naturalness and spoke:
+        figures["naturalness"] = naturalness(audio, rate)
+    offered = dict(zip(OFFERED, (row["transcript"], reply, audio, rate, dict(clip.row)), strict=True))
+    for score in options.score:
+        for name, value in _call(score, offered).items():
+            taken = name in (*FIGURES, *(figure.per for figure in FIGURES.values()), *LABELS, *row, *figures)
+            require(not taken, f"the score {score_name(score)} gives {name!r}, which is taken; rename it")
+            figures |= {name: value, "scores": [*figures.get("scores", ()), name]}
+    return figures
 
 
 def contains(reply: str, alternatives: Sequence[str], language: str = "en") -> bool:
-    """Whether the reply holds one of them as whole words, both normalised as for word error."""
-    said, *wanted = (quality.normalise(text, language) for text in (reply, *alternatives))
+    """Whether the reply holds one of them as whole words, however either writes its numbers."""
+    said, *wanted = (_answer_words(text, language) for text in (reply, *alternatives))
     edge = " " if languages.language(language).spaced else ""
     require(any(wanted), f"nothing is left of the expected {'|'.join(alternatives)!r} once it is normalised")
     return any(edge + words + edge in f" {said} " for words in wanted if words)
 
 
-def error_figures(errors: quality.ErrorRate, name: str, weight: str) -> Row:
-    return {name: errors.rate, weight: max(1, sum(errors.lengths))}
+def _answer_words(text: str, language: str) -> str:
+    """Normalised clause by clause, as Whisper's normaliser would drop "(5)" and read "seven, one" as 71."""
+    known = languages.language(language)
+    text = re.sub(r"(?<![\w%°])[-−](?=[$€£]?\d)", " minus " if known.code == "en" else " minus", text)
+    text = re.sub(r"(?<=\d)[:.]00\b", "", text)
+    clauses = re.split(r"[][()<>—]|[,;:!?]\s|(?<=\w\w)\.\s", text)
+    words = (" " if known.spaced else "").join(quality.normalise(clause, language) for clause in clauses)
+    return " ".join("one" if word == "1" else word for word in re.sub(r"[$€£¢%]", r" \g<0> ", words).split())
+
+
+def error_figures(errors: quality.ErrorRate, name: str) -> Row:
+    return {name: errors.rate, FIGURES[name].per: max(1, sum(errors.lengths))}
 
 
 def score_name(score: str | Callable[..., Any]) -> str:

@@ -13,8 +13,11 @@ from toolkit.events import Samples
 from toolkit.generation.message import check_text
 from toolkit.io.audio_files import read_audio
 from toolkit.io.output import one_line
+from toolkit.io.typed_text import field_name
 
 KINDS = ("backchannel", "interruption", "noise")
+ORIGINS = {"call": ("call", "call_id"), "speaker": ("speaker", "speaker_id", "client_id")}
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # in place of a number or a label
 END_SLACK = 0.1  # seconds; decoders of lossy files differ on their length
 
 
@@ -38,7 +41,7 @@ class Clip:
     conversation: str | None = None  # clips that share it are played in order into one conversation
     expect: tuple[str, ...] = ()  # a right reply contains one of these
     kind: str | None = None  # one of KINDS, for a sound made over a reply
-    onset: float | None = None  # when that sound begins
+    onset: float | None = None  # when that sound begins or, after an earlier question, the turn
     until: float | None = None  # and ends
     language: str | None = None
     offset: float = 0.0  # where in the file the clip begins
@@ -64,6 +67,13 @@ class Clip:
         names = ("conversation", "expect", "kind", "onset", "until", "turns")
         given = [(name, value) for name in names if (value := getattr(self, name)) not in (None, ())]
         return (self.text, self.speech_end, *given)
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """The `call` and the `speaker` that its row names. Clips that share one are not independent."""
+        cells = {field_name(name): str(cell).strip() for name, cell in self.row.items() if cell is not None}
+        found = {key: next(filter(None, map(cells.get, names)), "") for key, names in ORIGINS.items()}
+        return {key: value for key, value in found.items() if value.lower() not in MISSING}
 
     def read(self) -> tuple[Samples, int]:
         """The clip's own channel and stretch of its file, and the rate."""

@@ -14,13 +14,12 @@ from typing import Any
 import yaml
 
 from toolkit.analysis.manifest.calls import read_turns
-from toolkit.analysis.manifest.clip import KINDS, Clip
+from toolkit.analysis.manifest.clip import KINDS, MISSING, Clip
 from toolkit.analysis.manifest.rows import AUDIO_SUFFIXES, COLUMN_OF, COLUMNS, Rows, is_audio
 from toolkit.errors import InputError, require
 from toolkit.generation.message import check_text
 from toolkit.io.typed_text import field_name, number, unique_fields
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # in place of a number or a label
 NUMBERS = ("speech_end", "onset", "until", "offset", "duration", "channel")
 AUDIO_FOLDERS = ("", "clips", "wavs", "wav", "audio", "data")  # Common Voice has clips, LJSpeech wavs
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")

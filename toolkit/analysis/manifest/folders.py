@@ -86,7 +86,8 @@ def recording(path: Path, transcripts: Mapping[str, str] | None = None) -> Clip:
     sidecars = (_text_in(path.with_name(path.stem + suffix)) for suffix in SIDECARS)
     known = _librispeech(path.parent) if transcripts is None else transcripts
     text = next(filter(None, sidecars), known.get(path.stem, ""))
-    return Clip(path.name, path, " ".join(text.split()) or None)
+    row = {"speaker": path.stem.partition("-")[0]} if path.stem in known else {}  # as LibriSpeech names files
+    return Clip(path.name, path, " ".join(text.split()) or None, row=row)
 
 
 def _recordings(folder: Path, files: list[str]) -> list[Clip]:

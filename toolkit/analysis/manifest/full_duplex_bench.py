@@ -24,7 +24,7 @@ def read_sample(folder: Path, audio: list[str]) -> list[Clip]:
     if not labels and (not all(map(_OWN_AUDIO.fullmatch, audio)) or (folder / "input.txt").exists()):
         return []
     try:
-        text, end = _speech(labels)
+        text, start, end = _speech(labels)
     except InputError as error:
         raise InputError(f"Cannot read the labels in {one_line(folder)}: {error}.") from error
     context = next((row.get("context_text") for row in labels.get("metadata", ())), None)
@@ -34,10 +34,14 @@ def read_sample(folder: Path, audio: list[str]) -> list[Clip]:
             folder / name,
             said or None,
             ends,
+            onset=begins,
             output=folder / name.replace("input", "output"),
             row=labels,
         )
-        for name, said, ends in (("input.wav", text, end), ("clean_input.wav", str(context or ""), None))
+        for name, said, begins, ends in (
+            ("input.wav", text, start, end),
+            ("clean_input.wav", str(context or ""), None, None),
+        )
         if name in audio
     ]
 
@@ -50,18 +54,23 @@ def _rows(file: Path) -> list[dict[str, Any]]:
         raise InputError(f"Cannot read {one_line(file)}: {error}.") from error
 
 
-def _speech(labels: dict[str, Any]) -> tuple[str, float | None]:
-    """What `input.wav` says, and the time from which the benchmark counts the answer's latency."""
+def _speech(labels: dict[str, Any]) -> tuple[str, float | None, float | None]:
+    """What `input.wav` says, and when the turn that is measured begins and ends.
+
+    An interruption follows a question of its own, whose answer is no part of that turn.
+    """
+    start = None
     match labels:
-        case {"interrupt": [{"timestamp": [_, end]} as label]}:
+        case {"interrupt": [{"timestamp": [start, end]} as label]}:
             words = [label.get("context"), label.get("interrupt")]
-        case {"metadata": [{"timestamps": [_, end]} as label]}:
+        case {"metadata": [{"timestamps": [start, end]} as label]}:
             words = [label.get("context_text"), label.get("current_turn_text")]
         case {"turn_taking": [{"timestamp": [end, *_]}]}:
             words = _transcript(labels.get("transcription", []))
         case _:
             words, end = _transcript(labels.get("transcription", [])), None
-    return " ".join(str(word) for word in words if word), None if end is None else number(end, "a timestamp")
+    begins, ends = (None if time is None else number(time, "a timestamp") for time in (start, end))
+    return " ".join(str(word) for word in words if word), begins, ends
 
 
 def _transcript(rows: list[dict[str, Any]]) -> list[Any]:

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from toolkit.analysis.figures import FIGURES
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import plain
-from toolkit.analysis.results import DESCRIBED
 from toolkit.analysis.results.statistics import pareto_front
 from toolkit.analysis.tables import cell
 from toolkit.errors import require
@@ -72,7 +72,9 @@ def trade_off(
         if f"{name}_low" in table and f"{name}_high" in table:
             low, high = table[f"{name}_low"], table[f"{name}_high"]
             draw(places, low, high, color=style.GREY, linewidth=0.7, alpha=0.7)
-    front = pareto_front(points * [-1 if n in DESCRIBED and DESCRIBED[n].higher else 1 for n in (x, y)])
+    front = pareto_front(
+        points * [-1 if n in FIGURES and FIGURES[n].better == "higher" else 1 for n in (x, y)]
+    )
     ax.plot(*points[front].T, "o-", color=style.BLUE, drawstyle="steps-post", zorder=3, label="Pareto front")
     if not front.all():
         ax.plot(*points[~front].T, "s", color=style.ORANGE, markersize=5, zorder=3, label="dominated")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from toolkit.analysis.latency import turn_figures
+from toolkit.analysis.figures import FIGURES
+from toolkit.analysis.latency import spoken_turns
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source
 from toolkit.analysis.results import Results
@@ -50,7 +51,7 @@ def cut_in_curve(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     require(not missing, f"the table needs {', '.join(CURVE_COLUMNS)}, and lacks {', '.join(missing)}")
     table = table.dropna(subset=list(CURVE_COLUMNS))
     require(table["premature"].between(0, 1).all(), "premature must be a share from 0 to 1")
-    ax = style.prepare(ax, 2.6 if style.is_narrow(ax) else 4.0, "Wait at the end of a turn (ms)")
+    ax = style.prepare(ax, 2.6 if style.is_narrow(ax) else 4.0, FIGURES["wait_ms"].heading)
     if table.empty:
         return style.nothing(ax, "no values")
     style.name_axis(ax.yaxis, "premature")
@@ -68,9 +69,9 @@ def _series(
     else:
         traces = source if isinstance(source, Mapping) else {"": source}
         rows = [
-            {"setup": name, **vars(turn)}
+            {"setup": name, **turn.columns(), "turn": number}
             for name, trace in traces.items()
-            for turn in turn_figures(style.events_of(trace))
+            for number, turn in spoken_turns(style.events_of(trace)).items()
         ]
     require(not rows or any(figure in row for row in rows), f"there is no figure {figure!r}")
     series: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))

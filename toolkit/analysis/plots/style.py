@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import FuncFormatter
 
-from toolkit.analysis.results import DESCRIBED
+from toolkit.analysis.figures import describe
 from toolkit.analysis.trace import Trace
 from toolkit.errors import require
 from toolkit.events import Event
@@ -72,18 +72,9 @@ def is_narrow(ax: Axes | None) -> bool:
     return ax is not None and _letters(ax) < 85
 
 
-def heading(figure: str) -> tuple[str, float]:
-    """A figure's words with its unit, and the factor that brings its values to that unit."""
-    stem, _, last = figure.rpartition("_")
-    own = (stem, last) if stem and last in ("ms", "s") else (figure, "")  # a user's score, or an option
-    words, unit = DESCRIBED[figure][:2] if figure in DESCRIBED else (own[0].replace("_", " "), own[1])
-    scale, unit = {"%": (100, "%"), "bytes": (1e-6, "MB")}.get(unit, (1, unit))
-    return words[:1].upper() + words[1:] + (unit and f" ({unit})"), scale
-
-
 def name_axis(axis: Axis, figure: str) -> None:
     """Label an axis with a figure's words and unit."""
-    label, scale = heading(figure)
+    label, scale = describe(figure).heading, describe(figure).scale
     axis.set_label_text(_wrapped(plain(label), 45 if isinstance(axis, XAxis) else 30))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{scale * value:,.10g}"))
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from toolkit import events as ev
-from toolkit.analysis.latency import speech_end
+from toolkit.analysis.latency import TurnFigures, turn_figures
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, bars, plain
 from toolkit.analysis.trace import inspection
@@ -47,11 +47,13 @@ def timeline(
     `span` is the range of seconds to show. For one turn they count from the end of speech, and by default
     a long question or reply is cropped. Otherwise they count from the start.
     """
-    events = [event for event in style.events_of(trace) if turn in (None, event.turn)]
+    everything = style.events_of(trace)
+    events = [event for event in everything if turn in (None, event.turn)]
     require(events or turn is None, f"the trace has no turn {turn}")
     require(not span or span[0] < span[1], f"span must run from earlier to later, not {span}")
     turns = candidates_by_turn(events)
-    ends = [end for candidates in turns.values() if (end := speech_end(candidates[-1])) is not None]
+    figures = [each for each in turn_figures(everything) if turn in (None, each.turn)]
+    ends = [each.speech_end_time for each in figures if each.speech_end_time is not None]
     marks = {name: lane for name, lane in _marks(events).items() if lane}
     label = "Time from the end of speech (s)" if len(ends) == 1 else "Time (s)"
     ax = style.prepare(ax, (3.4 if style.is_narrow(ax) else 4.0) + 0.45 * len(marks), label)
@@ -63,7 +65,7 @@ def timeline(
     last = max([events[-1].time, *(candidate.chunks[-1].end for candidate in candidates if candidate.chunks)])
     start, stop = min(heard, events[0].time - origin) - 0.05, last - origin + 0.05
     if len(ends) == 1:
-        onset = max([origin, *(candidate.onset or origin for candidate in candidates)])
+        onset = max([origin, *(each.spoken.start for each in candidates if each.spoken)])
         overlaps = [event.time - origin + 1 for event in only(ev.Overlap, events)]
         start = max(min(heard, -0.2) - 0.05, -AROUND)
         stop = min(stop, max([onset - origin + AROUND, *overlaps]))
@@ -81,6 +83,7 @@ def timeline(
     style.settle(ax)
     _draw_marks(ax, dict(zip(heights[len(LANES) :], marks.values(), strict=True)), origin, close)
     if close:
+        _latencies(ax, figures, origin)
         _transcripts(ax, events, origin)
         _words(ax, candidates, origin)
     return ax
@@ -187,12 +190,15 @@ def _playback(ax: Axes, candidates: Sequence[CandidateReply], origin: float, clo
         (empty - origin, stop - origin) for candidate in candidates for empty, stop in candidate.underruns
     ]
     bars(ax, gaps, PLAYBACK, BAR / 2, style.RED)
-    for candidate in candidates if close else ():
-        start, onset = speech_end(candidate), candidate.onset
-        if start is None or onset is None or candidate.retracted or onset < start:
+
+
+def _latencies(ax: Axes, figures: Sequence[TurnFigures], origin: float) -> None:
+    for turn in figures:
+        if turn.speech_end_time is None or turn.latency_ms is None:
             continue
-        ax.axvspan(start - origin, onset - origin, color=LATENCY, linewidth=0, zorder=0)
-        middle, label = (start + onset) / 2 - origin, f"{1000 * (onset - start):.0f} ms"
+        start, seconds = turn.speech_end_time - origin, turn.latency_ms / 1000
+        ax.axvspan(start, start + seconds, color=LATENCY, linewidth=0, zorder=0)
+        middle, label = start + seconds / 2, f"{turn.latency_ms:.0f} ms"
         if ax.get_xlim()[0] <= middle <= ax.get_xlim()[1]:
             ax.text(middle, USER - 0.6, label, ha="center", va="center", weight="bold", size=9)
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from toolkit.analysis.latency import STAGES, mean_stages, turn_figures
+from toolkit.analysis.latency import mean_stages, turn_figures
 from toolkit.analysis.names import STAGE_NAMES, counted
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, plain
@@ -25,8 +25,10 @@ STAGE_COLOURS = {
     "voice": style.PINK,
     "codec": style.BLUE,
     "patience": style.YELLOW,
+    "tool_call": "#8C564B",
     "tool": style.RED,
     "lead_in": "#444444",
+    "delivery": "#BBBBBB",
 }
 
 
@@ -44,7 +46,7 @@ def waterfall(
     ax = style.prepare(ax, height, "Time from the end of speech (ms)")
     if not rows:
         return style.nothing(ax, "no reply with a measured latency")
-    measured = [stage for stage in STAGES if any(stage in stages for stages in rows.values())]
+    measured = [stage for stage in STAGE_NAMES if any(stage in stages for stages in rows.values())]
     table = np.array([[stages.get(stage, 0.0) for stage in measured] for stages in rows.values()])
     starts, totals = np.cumsum(table, axis=1) - table, table.sum(axis=1)
     for column, stage in enumerate(measured):
@@ -104,4 +106,4 @@ def _mean_stages(trace: Source | Stages, turn: int | None) -> Stages:
         return trace
     figures = [f for f in turn_figures(style.events_of(trace)) if turn in (None, f.turn)]
     require(figures or turn is None, f"the trace has no turn {turn}")
-    return mean_stages(figure.stages for figure in figures)
+    return mean_stages(figure.columns() for figure in figures)

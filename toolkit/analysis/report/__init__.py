@@ -53,7 +53,7 @@ def save_tables(subjects: Subjects, path: PathLike) -> None:
     """Write the report's tables, each under its heading, as Markdown (.md) or LaTeX (.tex)."""
     write, sections = tables.writer(path), _sections(subjects)
     pieces = [
-        write(block.rows, f"{section.name}: {block.heading}" if sections[1:] else block.heading)
+        write(block.rows, f"{section.name}: {block.heading}" if sections[1:] else block.heading, block.note)
         for section in sections
         for block in section.blocks
         if block.rows

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,8 +13,17 @@ import numpy as np
 from toolkit import events as ev
 from toolkit.analysis import plots
 from toolkit.analysis.display import turn_rows
-from toolkit.analysis.latency import TurnFigures, mean_stages, turn_figures
-from toolkit.analysis.report.sections import MAX_SETUPS, Block, Section, by_turn_block, latency_block, table
+from toolkit.analysis.figures import FIGURES
+from toolkit.analysis.latency import TurnFigures, spoken_turns
+from toolkit.analysis.report.sections import (
+    MAX_SETUPS,
+    Block,
+    Section,
+    Side,
+    by_turn_block,
+    latency_block,
+    table,
+)
 from toolkit.analysis.trace import Trace, inspection
 from toolkit.analysis.trace.replies import join_sound, only
 from toolkit.generation.chat import Settings
@@ -29,19 +37,21 @@ MAX_PLAYED_TURNS = 60  # in a report
 def trace_sections(traces: Mapping[str, Trace]) -> list[Section]:
     """One for each, after one that compares them if there are several."""
     traces = {name: replace(trace, events=trace.events[:]) for name, trace in traces.items()}  # they may grow
-    figures = {name: turn_figures(trace.events) for name, trace in traces.items()}
+    figures = {name: spoken_turns(trace.events) for name, trace in traces.items()}
     sections = [_section(name, trace, figures[name], share=len(traces)) for name, trace in traces.items()]
     return [_comparison(traces, figures), *sections] if len(traces) > 1 else sections
 
 
-def _comparison(traces: Mapping[str, Trace], figures: Mapping[str, Sequence[TurnFigures]]) -> Section:
+def _comparison(traces: Mapping[str, Trace], figures: Mapping[str, Mapping[int, TurnFigures]]) -> Section:
     shown = dict(list(traces.items())[:MAX_SETUPS])
-    latencies = {name: [turn.latency_ms for turn in figures[name]] for name in shown}
-    stages = {name: mean_stages(turn.stages for turn in figures[name]) for name in shown}
+    rows = {name: _rows(figures[name]) for name in shown}
     note = f"The first {MAX_SETUPS} traces." if len(shown) < len(traces) else ""
-    everything = [turn for turns in figures.values() for turn in turns]
-    blocks = [latency_block(latencies, stages, note), *by_turn_block(shown, list(map(vars, everything)))]
-    return Section("All traces", blocks, _tiles(everything))
+    blocks = [latency_block(rows, note), *by_turn_block(shown, [row for own in rows.values() for row in own])]
+    return Section("All traces", blocks, _tiles([turn for own in figures.values() for turn in own.values()]))
+
+
+def _rows(turns: Mapping[int, TurnFigures]) -> list[dict[str, Any]]:
+    return [{"turn": number, **turn.columns()} for number, turn in turns.items()]
 
 
 def _tiles(turns: Sequence[TurnFigures]) -> dict[str, float | None]:
@@ -53,42 +63,49 @@ def _tiles(turns: Sequence[TurnFigures]) -> dict[str, float | None]:
         "Latency p90 (ms)": high,
         "Cut-ins": sum(turn.premature for turn in turns),
         "Without a latency": len(turns) - len(latencies),
-        "Underruns": sum(turn.underruns for turn in turns),
+        "Underruns": sum(turn.underruns or 0 for turn in turns),
     }
 
 
-def _section(name: str, trace: Trace, turns: Sequence[TurnFigures], share: int) -> Section:
+def _section(name: str, trace: Trace, turns: Mapping[int, TurnFigures], share: int) -> Section:
     """The report's limits are divided among its `share` traces."""
-    dropped, settings = (
-        inspection.dropped_turns(trace.events),
-        inspection.settings_by_turn(trace.events, trace.meta),
-    )
-    header, *rows = turn_rows(turns, dropped)
-    blocks = table("Turns", list(map(str, header)), rows)
-    blocks += _settings({turn.turn: settings[turn.turn] for turn in turns})
+    dropped = inspection.dropped_turns(trace.events)
+    used = inspection.settings_by_turn(trace.events, trace.meta)
+    settings = {number: used.get(turn.turn, {}) for number, turn in turns.items()}
+    header, *rows = turn_rows(turns.items(), dropped)
+    blocks = table("Turns", list(map(str, header)), rows) + _settings(settings)
     if turns and share <= MAX_TIMELINES:
         blocks += _overview(trace, turns)
-    slowest = sorted(turns[:-1], key=lambda turn: -(turn.latency_ms or 0))
-    ranked = [turn.turn for turn in (*turns[-1:], *slowest)]
-    drawn, played = set(ranked[: MAX_TIMELINES // share]), set(ranked[: MAX_PLAYED_TURNS // share])
+    ranked = sorted(turns, key=lambda number: (number < len(turns), -(turns[number].latency_ms or 0)))
+    drawn, played = ranked[: MAX_TIMELINES // share], ranked[: MAX_PLAYED_TURNS // share]
     if len(drawn) < len(turns):
         note = f"Of {len(turns):,}, with a timeline: {len(drawn)}; with their text and sound: {len(played)}."
         blocks.append(Block("The last turn and the slowest", note))
-    by_turn = defaultdict(list)
-    for event in trace.events:
-        by_turn[event.turn].append(event)
-    for turn in (turn for turn in turns if turn.turn in played):
-        block = _turn(turn, by_turn[turn.turn], turn.turn in drawn)
-        fate = f" ({dropped[turn.turn]})" if turn.turn in dropped else ""
-        blocks.append(replace(block, heading=block.heading + fate, facts=settings[turn.turn]))
-    return Section(name, blocks + _log(trace.events), _tiles(turns), trace.meta, _warnings(trace))
+    for number in sorted(played):
+        own = turns[number].turn
+        heading = f"Turn {number} ({dropped[own]})" if own in dropped else f"Turn {number}"
+        timeline = {f"Timeline of turn {number}": partial(plots.timeline, trace, own)}
+        note, sides = _what_was_said(turns[number], [event for event in trace.events if event.turn == own])
+        blocks.append(
+            Block(
+                heading,
+                note,
+                timeline if own and number in drawn else {},
+                sides=sides,
+                facts=settings[number],
+            )
+        )
+    numbers = {turn.turn: number for number, turn in turns.items()}
+    tiles, warnings = _tiles(list(turns.values())), _warnings(trace, numbers)
+    return Section(name, blocks + _log(trace.events, numbers), tiles, trace.meta, warnings)
 
 
-def _warnings(trace: Trace) -> list[str]:
+def _warnings(trace: Trace, numbers: Mapping[int, int]) -> list[str]:
     if trace.cut_at:
         return [f"This trace was cut off in the middle of line {trace.cut_at:,}. What came after is missing."]
-    turn = inspection.unfinished_turn(trace.events)
-    return [] if turn is None else [f"This trace stops before turn {turn} ends, so it may have been cut off."]
+    if turn := numbers.get(inspection.unfinished_turn(trace.events) or 0):
+        return [f"This trace stops before turn {turn} ends, so it may have been cut off."]
+    return [] if numbers else ["This trace has no turns."]
 
 
 def _settings(used: Mapping[int, Mapping[str, Any]]) -> list[Block]:
@@ -105,46 +122,53 @@ def _settings(used: Mapping[int, Mapping[str, Any]]) -> list[Block]:
     for values, run in groupby(used, key=used.__getitem__):
         first, *rest = run
         changed = "; ".join(f"{name} = {values[name]!s:.200}" for name in moved if name in values)
-        rows.append((f"{first}–{rest[-1]}" if rest else first, values["voice"], changed or "the defaults"))
+        rows.append(
+            (f"{first}–{rest[-1]}" if rest else first, values.get("voice"), changed or "the defaults")
+        )
     known = any(name in turn for turn in used.values() for name in defaults)
     return table("Settings used", ("Turns", "Voice", "Settings"), rows if known else ())
 
 
-def _overview(trace: Trace, turns: Sequence[TurnFigures]) -> list[Block]:
+def _overview(trace: Trace, turns: Mapping[int, TurnFigures]) -> list[Block]:
     """The plots that have something to show."""
-    gaps = [gap for turn in turns for gap in turn.token_gaps_ms]
+    gaps = [gap for turn in turns.values() for gap in turn.token_gaps_ms]
     drawn = (
         ("Mean latency by stage", "stages", partial(plots.waterfall, trace)),
-        ("Token gaps", "token_gaps_ms", partial(plots.distributions, {"Tokens": gaps}, "Token gap (ms)")),
+        (
+            "Token gaps",
+            "token_gaps_ms",
+            partial(plots.distributions, {"Tokens": gaps}, FIGURES["token_gap_ms"].heading),
+        ),
         ("KV cache", "context_tokens", partial(plots.cache_growth, trace)),
         ("Playback", "reply_seconds", partial(plots.playback_buffer, trace)),
     )
     blocks = [
         Block(name, plots={name: draw})
         for name, figure, draw in drawn
-        if any(getattr(turn, figure) for turn in turns)
+        if any(getattr(turn, figure) for turn in turns.values())
     ]
-    return blocks + by_turn_block(trace, list(map(vars, turns)))
+    return blocks + by_turn_block(trace, _rows(turns))
 
 
-def _turn(figures: TurnFigures, events: Sequence[ev.Event], drawn: bool) -> Block:
+def _what_was_said(figures: TurnFigures, events: Sequence[ev.Event]) -> tuple[str, list[Side]]:
     sides = [
         ("User", figures.transcript, join_sound(events, "user")),
         ("Reply", figures.reply, join_sound(events, "reply")),
     ]
     notes = [f"Ended ({end.reason}): {end.detail}." for end in only(ev.End, events) if end.detail][-1:]
     notes += [f"Interrupted before: {figures.unheard}"] if figures.unheard else []
-    timeline = {f"Timeline of turn {figures.turn}": partial(plots.timeline, events)} if drawn else {}
-    return Block(f"Turn {figures.turn}", " ".join(notes), timeline, sides=sides)
+    return " ".join(notes), sides
 
 
-def _log(events: Sequence[ev.Event]) -> list[Block]:
+def _log(events: Sequence[ev.Event], numbers: Mapping[int, int]) -> list[Block]:
     decisions = [
-        (each.event.turn, each.outcome, each.grounds) for each in inspection.decisions(events) if each.grounds
+        (numbers.get(each.event.turn), each.outcome, each.grounds)
+        for each in inspection.decisions(events)
+        if each.grounds
     ]
     tools = [
         (
-            run.call.turn,
+            numbers.get(run.call.turn),
             run.call.name,
             run.call.arguments[:500],
             run.outcome[:500],
@@ -156,6 +180,8 @@ def _log(events: Sequence[ev.Event]) -> list[Block]:
         *table("Verdicts and overlaps", ("Turn", "Decision", "Evidence"), decisions),
         *table("Tool calls", ("Turn", "Tool", "Arguments", "Result", "Time (ms)"), tools),
         *table(
-            "Notices", ("Turn", "Notice"), [(each.turn, each.message) for each in only(ev.Notice, events)]
+            "Notices",
+            ("Turn", "Notice"),
+            [(numbers.get(each.turn), each.message) for each in only(ev.Notice, events)],
         ),
     ]

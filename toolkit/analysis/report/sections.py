@@ -10,7 +10,12 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from toolkit.analysis import plots
+from toolkit.analysis.figures import FIGURES
+from toolkit.analysis.latency import mean_stages
+from toolkit.analysis.tables import Table
 from toolkit.events import Samples
+
+Side = tuple[str, str, tuple[Samples, int]]  # who spoke, their words, and their sound
 
 MAX_ROWS = 1000  # in a table
 MAX_SETUPS = 24  # in a plot or a table of intervals
@@ -22,8 +27,13 @@ class Block:
     note: str = ""
     plots: Mapping[str, Callable[..., Axes]] = field(default_factory=dict)  # by name; each takes `ax=`
     rows: Sequence[Sequence[object]] = ()  # a table, with its header first
-    sides: Sequence[tuple[str, str, tuple[Samples, int]]] = ()  # who spoke, their words, and their sound
+    sides: Sequence[Side] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table, plots: Mapping[str, Callable[..., Axes]] | None = None) -> list[Block]:
+        """One, if the table has any rows."""
+        return [cls(table.title, table.note, plots or {}, table.rows)] if table.rows else []
 
 
 @dataclass(frozen=True)
@@ -41,9 +51,12 @@ def table(heading: str, header: Sequence[str], rows: Sequence[Sequence[object]])
     return [Block(heading, note, rows=[header, *rows[-MAX_ROWS:]])] if rows else []
 
 
-def latency_block(latencies: Mapping[str, Any], stages: Mapping[str, Any], note: str) -> Block:
+def latency_block(rows: Mapping[str, Sequence[Mapping[str, Any]]], note: str) -> Block:
+    """From the rows of each setup or trace."""
+    latencies = {name: [row.get("latency_ms") for row in own] for name, own in rows.items()}
+    stages = {name: mean_stages(own) for name, own in rows.items()}
     drawn = {
-        "Latency": partial(plots.distributions, latencies, "Response latency (ms)"),
+        "Latency": partial(plots.distributions, latencies, FIGURES["latency_ms"].heading),
         "Latency by stage": partial(plots.waterfall, stages),
     }
     return Block("Response latency", f"Stages are means, so that they add up. {note}", drawn)

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import csv
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from toolkit.analysis.latency import STAGES
-from toolkit.analysis.names import STAGE_NAMES
+from toolkit.analysis.figures import FIGURES, check_figures, describe
+from toolkit.analysis.names import counted
 from toolkit.analysis.results import statistics
-from toolkit.analysis.results.statistics import Estimate, Statistic, Table
+from toolkit.analysis.results.statistics import Estimate, Observations, Statistic
 from toolkit.errors import require
 from toolkit.io.output import PathLike, atomic_write
 
@@ -25,48 +24,22 @@ if TYPE_CHECKING:
 
 Row: TypeAlias = dict[str, Any]
 
-
-class Figure(NamedTuple):
-    words: str
-    unit: str = ""  # with "%", values are shares from 0 to 1
-    statistic: Statistic = "p50"  # by which setups are ranked; a median would hide counts that are mostly 0
-    higher: bool = False  # is better
-
-
-DESCRIBED = {
-    "latency_ms": Figure("Response latency", "ms"),
-    "premature": Figure("Turns cut in on", "%", "mean"),
-    "missed": Figure("Turns missed", "%", "mean"),
-    "wait_ms": Figure("Wait at the end of a turn", "ms", "mean"),
-    "word_error": Figure("Word error rate", "%", "mean"),
-    "reply_word_error": Figure("Word error rate of the reply", "%", "mean"),
-    "reply_right": Figure("Right replies", "%", "mean", higher=True),
-    "naturalness": Figure("Naturalness, predicted MOS", "", "mean", higher=True),
-    "backchannel_right": Figure("Backchannels talked through", "%", "mean", higher=True),
-    "interruption_right": Figure("Interruptions obeyed", "%", "mean", higher=True),
-    "noise_right": Figure("Noises ignored", "%", "mean", higher=True),
-    "stop_ms": Figure("Time to stop", "ms"),
-    "agent_latency_ms": Figure("The real agent's latency", "ms"),
-    "agent_premature": Figure("Turns that the real agent cut in on", "%", "mean"),
-    **{f"{stage}_stage_ms": Figure(STAGE_NAMES[stage], "ms") for stage in STAGES},
-    "first_token_ms": Figure("Time to the first token", "ms"),
-    "first_audio_ms": Figure("Time to the first audio", "ms"),
-    "token_gap_ms": Figure("Time between tokens", "ms"),
-    "real_time_factor": Figure("Real-time factor"),
-    "underrun_ms": Figure("Gaps in the reply", "ms", "mean"),
-    "retractions": Figure("Replies taken back", "", "mean"),
-    "wasted_tokens": Figure("Wasted on replies taken back", "tokens", "mean"),
-    "wasted_ms": Figure("Wasted on replies taken back", "ms", "mean"),
-    "tokens": Figure("Length of the reply", "tokens"),
-    "reply_seconds": Figure("Length of the reply", "s"),
-    "prefilled_tokens": Figure("Prefilled during speech", "tokens"),
-    "context_tokens": Figure("KV cache", "tokens"),
-    "context_bytes": Figure("KV cache", "bytes"),
-}
-FIGURES = tuple(DESCRIBED)
-OBJECTIVES = FIGURES[: FIGURES.index("stop_ms") + 1]
-POOLED = {"word_error": "words", "reply_word_error": "reply_words"}  # each with its weight
-SHARES = tuple(name for name in FIGURES if DESCRIBED[name].unit == "%" and name not in POOLED)  # of the plays
+KEYS = {"setup": str, "values": dict, "clip": str, "repeat": int}  # every row has these
+UNITS = ("conversation", "call", "speaker", "clip")  # the first that a row has is what is resampled
+LABELS = (
+    *KEYS,
+    *UNITS,
+    "digest",
+    "turn",
+    "models",
+    "machine",
+    "scores",
+    "trace",
+    "output",
+    "error",
+    "busy",
+    "replayed",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,18 +72,30 @@ class Results:
     @property
     def objectives(self) -> list[str]:
         """What setups are ranked by: those in `meta`, else the main figures that have any value."""
-        figures = self.figures
-        return self.meta.get("objectives") or [n for n in (*OBJECTIVES, *self._scores) if n in figures]
+        main = [name for name in self.figures if describe(name).main]
+        return self.meta.get("objectives") or main
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the figures should know."""
+        notes = list(map(str, stored)) if isinstance(stored := self.meta.get("notes"), list) else []
+        busy, again = (sum(bool(row.get(name)) for row in self.rows) for name in ("busy", "replayed"))
+        if again:
+            notes.append(f"Played again because other programs took the cores: {counted(again, 'play')}.")
+        if busy:
+            notes.append(
+                f"Measured while other programs took the cores, so too slow: {counted(busy, 'play')}."
+            )
+        return notes
 
     def estimate(self, figure: str, setup: str | None = None, statistic: Statistic | None = None) -> Estimate:
-        """A figure's `headline` statistic, or another, with its interval. A lone setup needs no name."""
+        """A figure's usual statistic, or another, with its interval. A lone setup needs no name."""
         if setup is None:
             require(len(self.setups) == 1, f"name one of the setups: {', '.join(self.setups)}")
             (setup,) = self.setups
-        values = self._table(figure, setup)
-        if figure in SHARES:
-            return statistics.proportion(values)
-        return statistics.estimate(values, statistic or headline(figure), self._weights(figure, setup))
+        declared = describe(figure)
+        pooling = declared.pooling if declared.unit == "%" else statistic or declared.pooling
+        return statistics.estimate(self._observe(figure, setup), declared, pooling)
 
     def frame(self) -> pd.DataFrame:
         """The rows as a table, with a column for each swept option."""
@@ -121,7 +106,8 @@ class Results:
         rows = [
             {"setup": setup, "figure": figure, "statistic": statistic}
             | self.estimate(figure, setup, statistic)._asdict()
-            for figure, statistic in self._statistics()
+            for figure in self.figures
+            for statistic in _statistics(figure)
             for setup in self.setups
         ]
         return _frame(rows, ["setup", "figure", "statistic", *Estimate._fields])
@@ -139,7 +125,7 @@ class Results:
                 row |= {name: value, f"{name}_low": low, f"{name}_high": high}
             rows.append(row | {"errors": sum(bool(play.get("error")) for play in self._by_setup[setup])})
         costs = np.array([[row[name] for name in names] for row in rows]).reshape(len(rows), len(names))
-        costs = costs * [-1 if describe(name).higher else 1 for name in names]
+        costs = costs * [-1 if describe(name).better == "higher" else 1 for name in names]
         return _frame(rows).assign(pareto=statistics.pareto_front(costs) & ~np.isnan(costs).all(axis=1))
 
     def compare(
@@ -147,22 +133,17 @@ class Results:
     ) -> pd.DataFrame:
         """Columns: first, second, figure, value, low, high, clips, clear.
 
-        `value` is second less first on the same clips, and `clear` says that its interval excludes 0.
-        The default pairs are those that differ in one option.
+        `value` is second less first on the same clips, with its interval. It is `clear` if it is unlikely
+        to be luck, given how many the table holds. The default pairs are those that differ in one option.
         """
-        setups, names, rows = self.setups, self._objectives(objectives), []
+        setups, names = self.setups, self._objectives(objectives)
         if pairs is None:
             pairs = [(a, b) for a, b in combinations(setups, 2) if _differences(setups[a], setups[b]) == 1]
-        for first, second in pairs:
-            for name in names:
-                tables = self._table(name, first), self._table(name, second)
-                weights = self._weights(name, first), self._weights(name, second)
-                change = statistics.difference(tables, headline(name), weights)
-                clear = change.low > 0 or change.high < 0
-                rows.append(
-                    {"first": first, "second": second, "figure": name, **change._asdict(), "clear": clear}
-                )
-        return _frame(rows, ["first", "second", "figure", *Estimate._fields, "clear"])
+        keys = [(first, second, name) for first, second in pairs for name in names]
+        changes = [self._difference(*key) for key in keys]
+        rows = [(*key, *change) for key, (change, _) in zip(keys, changes, strict=True)]
+        table = _frame(rows, ["first", "second", "figure", *Estimate._fields])
+        return table.assign(clear=statistics.holm([p for _, p in changes]) & (table.low * table.high > 0))
 
     def curve(self) -> pd.DataFrame:
         """Cut-ins against waiting time, for a run with `curve`. Each setup is a `judge`. No model runs."""
@@ -196,43 +177,46 @@ class Results:
     def _repr_html_(self) -> str:
         return str(self.pareto().to_html(index=False, float_format="{:.4g}".format))
 
-    def _statistics(self) -> list[tuple[str, Statistic]]:
-        spread: tuple[Statistic, ...] = ("p50", "p90")
-        return [
-            (figure, statistic)
-            for figure in self.figures
-            for statistic in dict.fromkeys(
-                (headline(figure), *(() if figure in (*SHARES, *POOLED) else spread))
-            )
-        ]
-
     def _objectives(self, objectives: Sequence[str] | None) -> list[str]:
         return check_figures(objectives or self.objectives, self._scores)
 
-    def _weights(self, figure: str, setup: str) -> Table | None:
-        return self._column(POOLED[figure], setup) if figure in POOLED else None
+    def _difference(self, first: str, second: str, name: str) -> tuple[Estimate, float]:
+        """Times are not compared on a clip that found the machine busy in only one of the setups."""
+        sides, figure = [self._observe(name, setup) for setup in (first, second)], describe(name)
+        clips = set(sides[0].clips) & set(sides[1].clips)
+        if figure.is_timed:
+            one, other = (
+                {self._numbers[row["clip"]][0] for row in self._by_setup[setup] if row.get("busy")}
+                for setup in (first, second)
+            )
+            clips -= one ^ other
+        return statistics.difference(sides[0].of(clips), sides[1].of(clips), figure)
 
-    def _table(self, figure: str, setup: str) -> Table:
+    def _observe(self, figure: str, setup: str) -> Observations:
         check_figures([figure], self._scores)
         require(setup in self._by_setup, f"there is no setup {setup!r}")
-        return self._column(figure, setup)
-
-    def _column(self, name: str, setup: str) -> Table:
-        clips, repeats = self._places
-        table = np.full((len(clips), len(repeats)), math.nan)
-        for row in self._by_setup[setup]:
-            if row.get(name) is not None:
-                table[clips[row["clip"]], repeats[row["repeat"]]] = row[name]
-        return table
+        rows, per = (
+            [row for row in self._by_setup[setup] if row.get(figure) is not None],
+            describe(figure).per,
+        )
+        values, weights = (
+            np.array([(row[figure], row[per] if per else 1) for row in rows], float).reshape(-1, 2).T
+        )
+        clips, units = np.array([self._numbers[row["clip"]] for row in rows], np.intp).reshape(-1, 2).T
+        return Observations(values, weights, clips, units)
 
     @cached_property
     def _scores(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.get("scores", ())))
 
     @cached_property
-    def _places(self) -> list[dict[Any, int]]:
-        keys = (sorted({row[by] for row in self.rows}) for by in ("clip", "repeat"))
-        return [{key: index for index, key in enumerate(ordered)} for ordered in keys]
+    def _numbers(self) -> dict[str, tuple[int, int]]:
+        """For each clip, a number of its own and that of its unit."""
+        units, numbers = {row["clip"]: unit_of(row) for row in self.rows}, dict[str, int]()
+        return {
+            clip: (index, numbers.setdefault(units[clip], len(numbers)))
+            for index, clip in enumerate(sorted(units))
+        }
 
     @cached_property
     def _by_setup(self) -> dict[str, list[Row]]:
@@ -254,20 +238,14 @@ def side_by_side(named: Mapping[str, Results]) -> Results:
     return Results(rows, {"runs": {name: results.meta for name, results in named.items()}})
 
 
-def describe(figure: str) -> Figure:
-    """Any other name is a user's own score."""
-    return DESCRIBED.get(figure) or Figure(figure, "", "mean", higher=True)
+def unit_of(row: Row) -> str:
+    """The conversation, call or speaker that a turn is from, or else its clip."""
+    return next((f"{name} {row[name]}" for name in UNITS if row.get(name) is not None), "")
 
 
-def headline(figure: str) -> Statistic:
-    return describe(figure).statistic
-
-
-def check_figures(names: Sequence[str], scores: Sequence[str] = ()) -> list[str]:
-    known = (*FIGURES, *scores)
-    for name in names:
-        require(name in known, f"there is no figure {name!r}; choose from {', '.join(known)}")
-    return list(dict.fromkeys(names))
+def _statistics(name: str) -> list[Statistic]:
+    figure = describe(name)
+    return ["mean"] if figure.unit == "%" else list(dict.fromkeys((figure.pooling, "p50", "p90")))
 
 
 def _differences(first: Row, second: Row) -> int:
@@ -288,7 +266,7 @@ def _inert(value: Any) -> Any:
     return f"'{text}" if live else text
 
 
-def _frame(rows: list[Row], columns: list[str] | None = None) -> pd.DataFrame:
+def _frame(rows: Sequence[object], columns: list[str] | None = None) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame(rows, columns=columns)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 from collections.abc import Sequence
 
-from toolkit.analysis.bench.plan import Play
-from toolkit.analysis.bench.runner import Loader, Runner
+import numpy as np
+
+from toolkit.analysis.bench.options import BenchOptions
+from toolkit.analysis.bench.playing import Play
+from toolkit.analysis.bench.runner import Runner
+from toolkit.analysis.bench.scoring import check_scoring
 from toolkit.analysis.experiments import user_voice
-from toolkit.analysis.grid import Point, label
-from toolkit.errors import require
+from toolkit.analysis.quality import transcribe
+from toolkit.analysis.setups import Point, label
+from toolkit.analysis.user_code import own_parts
+from toolkit.errors import ToolkitError, require
 from toolkit.io.audio_files import read_audio
 from toolkit.io.output import make_folder
 from toolkit.models.families import FAMILIES, check_options
 from toolkit.models.hub import fetch_checkpoint, loading
 from toolkit.models.loading import PRESETS
-from toolkit.models.options import ROLES, EngineOptions
+from toolkit.models.options import EngineOptions
 from toolkit.models.parts import find, is_own
 
 log = logging.getLogger(__name__)
@@ -32,13 +37,21 @@ def check_plays(plays: Sequence[Play], runner: Runner, local: bool, by_name: boo
             not any(clip.kind for clip in clips), "--curve needs turns, and rows with a kind are not turns"
         )
     _check_conditions(plays)
-    runner.scorer.check()
+    check_scoring(options)
+    if plays and local and (asr := options.intelligibility_asr):
+        transcribe(np.zeros(1600, np.float32), 16_000, asr, plays[0].point.setup.language(clips[0]))
     if plays and by_name:
         engines = list({label(play.point.engine): play.point for play in plays}.values())
         for point in engines:
             _check_names(point.setup.models, local)
         if local:
-            _try_loading(engines, runner.load)
+            _try_loading(engines, runner)
+
+
+def provided(plays: Sequence[Play], options: BenchOptions) -> set[str]:
+    """The options that are set and the columns that are filled, of those that figures may need."""
+    values = [vars(options), *(vars(clip) | {"words": clip.turns} for play in plays for clip in play.clips)]
+    return {name for each in values for name, value in each.items() if value}
 
 
 def _check_conditions(plays: Sequence[Play]) -> None:
@@ -57,23 +70,21 @@ def _check_names(options: EngineOptions, local: bool) -> None:
     names = [*PRESETS, *FAMILIES]
     require(options.engine in names, f"there is no engine {options.engine!r}; choose from {', '.join(names)}")
     check_options(options)
-    parts = [(role, getattr(options, role)) for role in ROLES]
-    for role, given in [*parts, *(("tool", tool) for tool in options.tools)]:
-        if not isinstance(given, str) or role == "model" or (role == "llm" and options.llm_url):
-            continue
-        if is_own(given):
+    for given in own_parts(options):
+        if isinstance(given, str):
             with loading(given):
                 find(given)
-        elif local and role in ("asr", "llm"):
+    for given in (options.asr, None if options.llm_url else options.llm):
+        if local and isinstance(given, str) and not is_own(given):
             fetch_checkpoint(given, options.trust_remote_code)
 
 
-def _try_loading(points: Sequence[Point], load: Loader) -> None:
+def _try_loading(points: Sequence[Point], runner: Runner) -> None:
     """Load each swept model, address and part option once. The first engine is about to be loaded anyway."""
     tried = {label({name: value}) for name, value in points[0].engine.items()}
     for point in points[1:]:
         if new := {label({name: value}) for name, value in point.engine.items()} - tried:
             log.info("Checking %s", " ".join(sorted(new)))
-            load(point.setup.models)
-            gc.collect()
+            if isinstance(error := runner.engine(point), ToolkitError):
+                raise error
             tried |= new

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
 import psutil
 
+from toolkit.analysis.figures import FIGURES, STAGES
 from toolkit.analysis.names import counted
 from toolkit.analysis.trace import records
 from toolkit.analysis.trace.replies import join_sound
@@ -85,16 +86,25 @@ class Trace:
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each event. Times are seconds from the first, and arrays are given by their lengths."""
-        from toolkit.analysis.tables import event_table
+        import pandas as pd
 
-        return event_table(self.events[:])
+        table = pd.DataFrame([records.to_record(event) for event in self.events[:]])
+        table = table.reindex(columns=list(dict.fromkeys(["time", "duration", "turn", "kind", *table])))
+        table[table.columns.intersection(["time", "at"])] -= self.events[0].time if self.events else 0.0
+        return table
 
     def turns(self) -> pd.DataFrame:
-        """A row of `TurnFigures` for each turn, with a column such as `voice_ms` for each stage."""
-        from toolkit.analysis.latency import turn_figures
-        from toolkit.analysis.tables import turn_table
+        """A row of figures for each turn, with NaN for one that it does not have."""
+        import pandas as pd
 
-        return turn_table(turn_figures(self.events[:]))
+        from toolkit.analysis.latency import TurnFigures, turn_figures
+
+        texts = ["turn", "transcript", "reply", "unheard", "reason", "interrupted", "premature"]
+        own = [name for name in FIGURES if name in TurnFigures.__annotations__ and name not in texts]
+        numbers = own + [figure.name for figure in STAGES.values()]
+        rows = [vars(turn) | turn.columns() for turn in turn_figures(self.events[:])]
+        table = pd.DataFrame(rows, columns=texts + numbers)
+        return table.astype(dict.fromkeys(numbers, float)).set_index("turn")
 
     def sound(self, side: Literal["user", "reply"], turn: int | None = None) -> tuple[Samples, int]:
         """One side's samples and their rate, in one turn or in all. Retracted replies are left out."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from toolkit import events as ev
-from toolkit.analysis.latency import stage_times
+from toolkit.analysis.latency import TurnFigures, turn_figures
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.analysis.trace.inspection import tool_runs
 from toolkit.analysis.trace.records import Outline, to_record
@@ -29,6 +29,7 @@ def chrome_trace(events: Sequence[Event], meta: Mapping[str, Any]) -> dict[str, 
     """A thread for each of `LANES`, and a counter for the cache. Times are microseconds from the start."""
     candidates = [candidate for turn in candidates_by_turn(events).values() for candidate in turn]
     entries = [entry for candidate in candidates for entry in _entries(candidate)]
+    entries += [entry for turn in turn_figures(events) for entry in _stages(turn)]
     origin = min((entry["ts"] for entry in entries), default=0)
     entries = sorted(({**entry, "ts": entry["ts"] - origin} for entry in entries), key=lambda e: e["ts"])
     names = [
@@ -55,9 +56,13 @@ def _entries(candidate: CandidateReply) -> Iterator[dict[str, Any]]:
         yield _slice("playback", "underrun", start, stop)
     for run in tool_runs(candidate.events):
         yield _slice("tools", run.call.name, run.start, run.result.time if run.result else run.start)
-    for stage, (start, stop) in stage_times(candidate).items():
-        if stop > start:
-            yield _slice("latency", STAGE_NAMES[stage], start, stop)
+
+
+def _stages(turn: TurnFigures) -> Iterator[dict[str, Any]]:
+    start = turn.speech_end_time or 0.0
+    for stage, ms in turn.stages.items():
+        if ms:
+            yield _slice("latency", STAGE_NAMES[stage], start, start := start + ms / 1000)
 
 
 def _slice(lane: str, name: str, start: float, stop: float) -> dict[str, Any]:

@@ -46,6 +46,16 @@ class Configured(Event):
     settings: str
 
 
+@dataclass(frozen=True)
+class Audible(Event):
+    """A turn of the user's, or a reply, as a benchmark's listener knew it. It holds a `SpokenTurn`."""
+
+    kind = "audible"
+    side: Literal["user", "reply"]
+    spans: tuple[tuple[float, float], ...]
+    underruns: tuple[tuple[float, float], ...] = ()
+
+
 KINDS: dict[str, type[Event]] = {
     cls.kind: cls for cls in Event.__subclasses__() if cls.__module__ in (ev.__name__, __name__)
 }
@@ -93,7 +103,7 @@ def decode_header(line: bytes) -> dict[str, Any]:
         header = _object(line)
     except InputError:
         header = {}
-    require(header.get("format") == FORMAT, "it is not a trace")
+    require(header.get("format") == FORMAT, "it is not a trace or a results file")
     version = header.get("version")
     require(version == VERSION, f"it has version {version!r:.20}, and this toolkit reads version {VERSION}")
     require(isinstance(header.get("meta"), dict), "its header has no meta")
@@ -138,7 +148,7 @@ def decode(line: bytes) -> Event:
         if name in record:
             try:
                 values[name] = read(record[name])
-            except (TypeError, ValueError) as error:
+            except (TypeError, ValueError, LookupError) as error:
                 raise InputError(f"the {name} of this {kind} record is not valid") from error
     try:
         return KINDS[kind](**values)
@@ -175,6 +185,8 @@ def _readers(kind: str) -> dict[str, Callable[[Any], Any]]:
         "evidence": lambda given: {_text(k): float(v) for k, v in dict(given).items() if abs(v) < MAX_NUMBER},
         "id": lambda token: int(_number(token)),
         "rate": check_rate,
+        "spans": lambda spans: _spans([spans[0], *spans[1:]]),
+        "underruns": _spans,
     }
     hints = get_type_hints(KINDS[kind], localns={"Samples": object, "FrameArray": object})
     return {
@@ -194,6 +206,10 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
         return lambda value: None if value is None else read(value)
     plain: dict[type, Callable[[Any], Any]] = {int: _count, float: _number, str: _text}
     return plain[hint]
+
+
+def _spans(spans: Any) -> tuple[tuple[float, float], ...]:
+    return tuple((_number(start), _number(end)) for start, end in spans)
 
 
 def _number(value: Any) -> float:

@@ -1,4 +1,4 @@
-"""When each sample of a reply sounded, at a player with no buffer of its own."""
+"""A trace's replies, and when each sounded at a player with no buffer of its own."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import TypeVar
 
 import numpy as np
 
 from toolkit import events as ev
+from toolkit.analysis.exchanges import Span, SpokenTurn, played_reply
 from toolkit.analysis.trace.records import Outline, outline
 from toolkit.events import Event, Samples
 from toolkit.streams.audio import resample
@@ -28,26 +29,39 @@ class CandidateReply:
     """
 
     events: Sequence[Event]
-    player: Player
+    chunks: Sequence[PlayedChunk]  # what was played of it
+    spoken: SpokenTurn | None  # and what of that was audible
 
-    @property
-    def chunks(self) -> Sequence[PlayedChunk]:
-        """What was played of its reply."""
-        return self.player.chunks
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> CandidateReply:
+        chunks = _play(events).chunks
+        return cls(events, chunks, played_reply(chunks))
 
     @property
     def retracted(self) -> bool:
         return bool(self.events) and isinstance(self.events[-1], ev.Retract)
 
     @property
-    def onset(self) -> float | None:
-        """The clock time of the reply's first audible sample."""
-        return self.player.onset()
+    def underruns(self) -> Sequence[Span]:
+        return self.spoken.underruns if self.spoken else ()
 
     @property
-    def underruns(self) -> list[tuple[float, float]]:
-        """From when to when the player stood empty, once the reply had become audible."""
-        return self.player.underruns()
+    def transcript(self) -> str:
+        return next((event.text for event in only(ev.Transcript, reversed(self.events)) if event.final), "")
+
+    @property
+    def user(self) -> SpokenTurn | None:
+        """The speech that it answers. That ends at its last mark, or else where the turn was closed."""
+        if closed := first(ev.TurnEnd, self.events):
+            marks = list(only(ev.Speech, takewhile(lambda event: event is not closed, self.events)))
+            end = min(marks[-1].at, closed.time) if marks and not marks[-1].active else closed.time
+        else:  # a duplex model may begin while the user is speaking, and then they never finished
+            onset = self.spoken.start if self.spoken else math.inf
+            marks = sorted((m for m in only(ev.Speech, self.events) if m.at <= onset), key=lambda m: m.at)
+            if not marks:
+                return None
+            end = math.inf if marks[-1].active else marks[-1].at
+        return SpokenTurn([(min(marks[0].at, end) if marks else end, end)])
 
     @property
     def reply(self) -> Sequence[Event]:
@@ -60,7 +74,7 @@ class CandidateReply:
 
 
 def candidates_by_turn(events: Iterable[Event]) -> dict[int, list[CandidateReply]]:
-    """Each turn's candidates at a reply. All but the last were retracted."""
+    """Each turn's candidate replies. All but the last were retracted."""
     turns: dict[int, list[list[Event]]] = defaultdict(lambda: [[]])
     for event in events:
         candidates = turns[event.turn]
@@ -70,7 +84,7 @@ def candidates_by_turn(events: Iterable[Event]) -> dict[int, list[CandidateReply
         candidates[-1].append(kept)
         if isinstance(event, ev.Retract):
             candidates.append([])
-    return {turn: [CandidateReply(part, _play(part)) for part in parts] for turn, parts in turns.items()}
+    return {turn: [CandidateReply.of(part) for part in parts] for turn, parts in turns.items()}
 
 
 def only(kind: type[Kind], events: Iterable[Event]) -> Iterator[Kind]:

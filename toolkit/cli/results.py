@@ -1,35 +1,29 @@
-"""What `bench` and `sweep` print."""
+"""What `bench`, `sweep` and `rerun` print and write."""
 
 from __future__ import annotations
 
 import json
 import logging
-import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from rich import progress as bars
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.table import Column, Table
 
-from toolkit.analysis.results import FIGURES, Results, describe
-from toolkit.analysis.results.statistics import MIN_CLIPS
+from toolkit.analysis import tables
+from toolkit.analysis.figures import FIGURES
+from toolkit.analysis.results import Results, views
 from toolkit.analysis.sweep import Progress
-from toolkit.analysis.tables import writer
-from toolkit.cli.outputs import check_outputs
+from toolkit.cli.outputs import check_outputs, gate_status
 from toolkit.errors import InputError
 from toolkit.io.output import PathLike, one_line, write_each
 
-Cells: TypeAlias = list[list[str]]  # a table, with its header first
-
-CHANGES = "Changes on the same clips; * marks an interval that excludes 0."
-CURVE = "Cut-ins against waiting time, replayed at each patience."
 NAME_WIDTH = 21
 PIPE_WIDTH = 240  # characters; a file has no edge to wrap at
 log = logging.getLogger(__name__)
@@ -50,7 +44,7 @@ class Outputs:
 
     def __post_init__(self) -> None:
         if self.table:
-            writer(self.table)
+            tables.writer(self.table)
         check_outputs(
             {"results": self.out, "figures": self.csv, "tables": self.table},
             self.inputs,
@@ -58,17 +52,19 @@ class Outputs:
             self.traces,
         )
 
-    def run(self, sweep: Callable[..., Results]) -> None:
+    def run(self, sweep: Callable[..., Results]) -> Results:
         """Show what finished, however the run ends. One in which every play failed is an error."""
         finished: list[Results] = []
-        try:
-            with progress_bar() as progress:
-                finished.append(results := sweep(progress=progress, stopped=finished.append))
-        finally:
-            for whole_or_part in finished:
-                self._show(whole_or_part)
+        with gate_status():
+            try:
+                with progress_bar() as progress:
+                    finished.append(results := sweep(progress=progress, stopped=finished.append))
+            finally:
+                for whole_or_part in finished:
+                    self._show(whole_or_part)
         if len(results.errors) == len(results.rows):
             raise InputError(f"every play failed; the first with: {results.errors[0]['error']}")
+        return results
 
     def _show(self, results: Results) -> None:
         objectives = [name for name in self.objectives or () if name in (*FIGURES, *results.figures)]
@@ -124,80 +120,39 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def _print_tables(results: Results, swept: bool) -> None:
-    tables = _front(results) if swept else {"": _summary(results)}
-    for title, cells in (tables | ({CURVE: _curve(results)} if "wait_ms" in results.figures else {})).items():
-        print(title and f"\n{title}\n", end="")
-        _print(cells)
-    print(
-        f"\nPlays: {len(results.rows)}. Failed: {len(results.errors)}.",
-        f"Brackets hold 95% intervals; a bootstrap needs {MIN_CLIPS} clips.",
-        *results.meta.get("notes", ()),
-    )
-
-
-def _summary(results: Results) -> Cells:
-    table = [["figure", "p50", "p90", "mean", "clips"]]
-    for figure, rows in results.summary().groupby("figure", sort=False):
-        cells = {row.statistic: _interval(figure, row.value, row.low, row.high) for row in rows.itertuples()}
-        table.append([figure, *(cells.get(column, "") for column in table[0][1:4]), str(rows.clips.max())])
-    return table
-
-
-def _front(results: Results) -> dict[str, Cells]:
-    """Each setup's objectives, and then the changes between pairs, if there are any."""
-    front, pairs = results.pareto(), results.compare()
-    figures = [column for column in front.columns if f"{column}_low" in front]
-    table, changes = [["setup", *figures, "front"]], [["change", *figures]]
-    for row in front.to_dict("records"):
-        cells = (
-            _interval(figure, row[figure], row[f"{figure}_low"], row[f"{figure}_high"]) for figure in figures
-        )
-        table.append([row["setup"], *cells, "*" if row["pareto"] else ""])
-    for setups, rows in pairs.groupby(["first", "second"], sort=False):
-        cells = (_interval(r.figure, r.value, r.low, r.high, "+") + "*" * r.clear for r in rows.itertuples())
-        changes.append([" -> ".join(setups), *cells])
-    return {"": table, CHANGES: changes} if changes[1:] else {"": table}
-
-
-def _curve(results: Results) -> Cells:
-    table = [["judge", "patience (s)", "turns cut in on", "mean wait (ms)", "p50", "p90"]]
-    for row in results.curve().itertuples():
-        patience = " to ".join(dict.fromkeys(f"{s:g}" for s in (row.min_patience, row.max_patience)))
-        waits = (f"{ms:.0f}" for ms in (row.wait_ms, row.wait_p50_ms, row.wait_p90_ms))
-        table.append([row.judge, patience, f"{row.premature:.1%}", *waits])
-    return table
+    shown = (views.headline, views.differences) if swept else (views.every_figure,)
+    for table in (view(results, views.by_name) for view in (*shown, views.curve)):
+        if table.rows:
+            _print(table)
+    print(f"Plays: {len(results.rows)}. Failed: {len(results.errors)}.")
 
 
 def _print_json(results: Results, swept: bool) -> None:
-    tables = {"summary": results.summary()} | (
+    frames = {"summary": results.summary()} | (
         {"curve": results.curve()} if "wait_ms" in results.figures else {}
     )
     if swept:
-        tables = {"pareto": results.pareto(), "comparisons": results.compare(), **tables}
+        frames = {"pareto": results.pareto(), "comparisons": results.compare(), **frames}
     record = {
         "plays": len(results.rows),
+        **{name: sum(bool(row.get(name)) for row in results.rows) for name in ("busy", "replayed")},
         "errors": [{name: row[name] for name in ("setup", "clip", "error")} for row in results.errors],
-        **{name: json.loads(table.to_json(orient="records")) for name, table in tables.items()},
+        **{name: json.loads(table.to_json(orient="records")) for name, table in frames.items()},
         "models": {row["setup"]: row["models"] for row in results.rows if "models" in row},
         "meta": results.meta,
     }
     print(json.dumps(record))
 
 
-def _interval(figure: str, value: float, low: float, high: float, sign: str = "") -> str:
-    unit = describe(figure).unit
-    form = ".1%" if unit == "%" else ".0f" if unit in ("ms", "bytes", "tokens") else ".2f"
-    middle, *bounds = (format(number, sign + form) for number in (value, low, high))
-    return "-" if math.isnan(value) else middle if math.isnan(low) else f"{middle} [{', '.join(bounds)}]"
-
-
-def _print(cells: Cells) -> None:
+def _print(table: tables.Table) -> None:
     """On a narrow terminal the figures wrap, and the names stay whole."""
+    header, *rows = ([tables.cell(value).replace("\u00a0", " ") for value in row] for row in table.rows)
     width = None if sys.stdout.isatty() else PIPE_WIDTH
     console = Console(markup=False, emoji=False, highlight=False, width=width)
-    first = Column(cells[0][0], overflow="fold", width=NAME_WIDTH if console.width < 120 else None)
-    columns = (Column(header, overflow="fold") for header in cells[0][1:])
-    table = Table(first, *columns, box=SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for row in cells[1:]:
-        table.add_row(*row)
-    console.print(table)
+    first = Column(header[0], overflow="fold", width=NAME_WIDTH if console.width < 120 else None)
+    columns = (Column(name, overflow="fold") for name in header[1:])
+    shown = Table(first, *columns, box=SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for row in rows:
+        shown.add_row(*row)
+    console.print(shown)
+    print(table.note, end="\n\n")

@@ -1,17 +1,23 @@
-"""Whether stored results and a new run are one experiment."""
+"""Goes on with a results file, if it and the new run are one experiment."""
 
 from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from toolkit.analysis.grid import OPTIONS
+from filelock import FileLock, Timeout
+
 from toolkit.analysis.names import counted
 from toolkit.analysis.results import Results, Row
-from toolkit.errors import require
-from toolkit.io.output import PathLike, one_line
+from toolkit.analysis.results_file import encode, load_results, save_results
+from toolkit.analysis.setups import OPTIONS
+from toolkit.errors import InputError, require
+from toolkit.io.output import PathLike, cause, check_writable, one_line
 
 # The first release did not store which options the user chose. These defaults of its have changed.
 RELEASED = {"min_patience": 0.25, "max_patience": 0.9, "overlap": "stop"}
@@ -19,7 +25,61 @@ REMEDY = "write to another file, or delete this one"
 log = logging.getLogger(__name__)
 
 
-def reconcile(path: PathLike, stored: Results, meta: Row) -> Row:
+@contextmanager
+def resume(path: PathLike, meta: dict[str, Any]) -> Iterator[tuple[Results, Callable[[Row], None]]]:
+    """Yield what the file holds so far and a way to add a row. One with rows must `_reconcile`."""
+    file = Path(path)
+    check_writable(file)
+    require(file.is_file() or not file.exists(), f"Cannot write {one_line(file)}: results need a plain file.")
+    with ExitStack() as stack:
+        with _writing(file):
+            stack.enter_context(_locked(Path(f"{os.path.realpath(file)}.lock")))
+        stored = load_results(file) if file.exists() and file.stat().st_size else Results()
+        if len(stored.errors) < len(stored.rows):
+            earlier, size = Results(stored.rows, _reconcile(file, stored, meta)), 0
+        else:  # nothing was measured, perhaps because of the very option that has now changed
+            size = _start(earlier := Results([], meta), file)
+
+        def append(row: Row) -> None:
+            nonlocal size
+            size = size or _start(earlier, file)
+            with _writing(file), file.open("r+b") as stream:
+                stream.truncate(size)  # whatever a full disk left of the last row
+                stream.seek(size)
+                written = stream.write(encode(row))
+                stream.flush()
+                os.fsync(stream.fileno())
+            size += written
+
+        yield earlier, append
+
+
+def _start(results: Results, file: Path) -> int:
+    save_results(results, file)
+    return file.stat().st_size
+
+
+@contextmanager
+def _locked(lock: Path) -> Iterator[None]:
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release instead
+                lock.unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout as error:
+        raise InputError(f"Cannot write {one_line(path)}: another run is writing to it.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write {one_line(path)}: {cause(error)}.") from error
+
+
+def _reconcile(path: PathLike, stored: Results, meta: Row) -> Row:
     """The header to go on with. What the user or the machine changed is refused; what we changed is noted."""
     before, now = _mapping(stored.meta.get("options")), _mapping(meta["options"])
     if not isinstance(chosen := stored.meta.get("chosen"), list):
@@ -35,12 +95,17 @@ def reconcile(path: PathLike, stored: Results, meta: Row) -> Row:
 
     changed = [name for name in before | now if before.get(name, ...) != now.get(name, ...)]
     _refuse(path, "other settings", before, now, [name for name in changed if not is_ours(name)])
+    code = _mapping(stored.meta.get("code"))
+    edited = [name for name, digest in meta["code"].items() if code.get(name, digest) != digest]
+    require(not edited, f"{one_line(path)} was made before {', '.join(edited)} changed: {REMEDY}.")
     old, new = _mapping(stored.meta.get("versions")), meta["versions"]
     differences = _changes(before, now, [name for name in changed if name in before])
     differences += _changes(old, new, [name for name in old if old[name] != new.get(name)])
     if added := [name for name in changed if name not in before]:
         differences.append(f"{', '.join(added)} did not exist")
-    notes = list(map(str, notes)) if isinstance(notes := stored.meta.get("notes"), list) else []
+    if meta["code"] and "code" not in stored.meta:
+        differences.append("your own code was not recorded, so it may have changed")
+    notes = Results([], stored.meta).notes
     if differences:
         notes.append(
             f"An earlier version measured the first {counted(len(stored.rows), 'row')}: "
@@ -48,7 +113,8 @@ def reconcile(path: PathLike, stored: Results, meta: Row) -> Row:
         )
     for note in notes:
         log.warning("%s may mix two versions. %s", one_line(path), note)
-    return meta | {"created": stored.meta.get("created")} | ({"notes": notes} if notes else {})
+    kept = {"created": stored.meta.get("created"), "code": code | meta["code"]}
+    return meta | kept | ({"notes": notes} if notes else {})
 
 
 def require_same_models(path: PathLike, stored: Any, models: Mapping[str, Any]) -> None:

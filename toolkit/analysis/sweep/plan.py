@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.analysis.grid import Point, label
+from toolkit.analysis.bench.playing import Play
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.results import Row
+from toolkit.analysis.setups import Point, label
 from toolkit.errors import InputError, require
 from toolkit.io.output import one_line
 
 MAX_PLAYS = 1_000_000
+MAX_TOGETHER = 8  # conversations that are open at once, each with its cache
 log = logging.getLogger(__name__)
 
 
@@ -24,14 +26,6 @@ class Script(NamedTuple):
 
     clips: list[Clip]
     turns: list[Row]  # each one's name, and a digest of all that has been played up to its end
-
-
-class Play(NamedTuple):
-    """One conversation in one setup."""
-
-    rows: list[Row]  # what each turn is known by
-    point: Point
-    clips: list[Clip]
 
 
 def read_scripts(clips: Iterable[Clip], limit: int | None, max_seconds: float | None) -> list[Script]:
@@ -58,7 +52,7 @@ def read_scripts(clips: Iterable[Clip], limit: int | None, max_seconds: float | 
 
 
 def plan(scripts: Sequence[Script], points: Sequence[Point], repeats: int) -> list[Play]:
-    """Engine by engine. Its setups take turns on each clip, so that a slow minute hits them alike."""
+    """Every play, engine by engine."""
     count = sum(len(script.turns) for script in scripts) * len(points) * repeats
     require(count <= MAX_PLAYS, f"that makes {count:,} plays; the limit is {MAX_PLAYS:,}")
     engines: dict[str, list[Point]] = {}
@@ -78,6 +72,14 @@ def plan(scripts: Sequence[Script], points: Sequence[Point], repeats: int) -> li
         for script in scripts
         for point in sharing
     ]
+
+
+def rounds(plays: Sequence[Play]) -> list[list[Play]]:
+    """The plays that take turns: those of one conversation and repeat, in several setups."""
+    same: dict[tuple[int, str], list[Play]] = {}
+    for play in plays:
+        same.setdefault((play.rows[0]["repeat"], play.rows[0]["clip"]), []).append(play)
+    return [own[at : at + MAX_TOGETHER] for own in same.values() for at in range(0, len(own), MAX_TOGETHER)]
 
 
 def _conversations(clips: Iterable[Clip]) -> list[list[Clip]]:
@@ -110,7 +112,8 @@ def _digests(clips: Sequence[Clip]) -> tuple[list[str], float]:
 def _turns(clips: Sequence[Clip], digests: Sequence[str]) -> list[Row]:
     first = clips[0]
     rows: list[Row] = [
-        {"clip": clip.name, "digest": digest} for clip, digest in zip(clips, digests, strict=True)
+        {"clip": clip.name, "digest": digest, **clip.origin}
+        for clip, digest in zip(clips, digests, strict=True)
     ]
     if first.turns:
         rows = [rows[0] | {"clip": f"{first.name}#{number}"} for number, _ in enumerate(first.turns, 1)]
