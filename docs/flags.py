@@ -1,7 +1,8 @@
-"""Write the manual's tables of flags from the commands themselves: `python docs/flags.py`.
+"""Write the manual's tables of flags and figures from their declarations: `python docs/flags.py`.
 
 A page asks for a table with the lines `<!-- flags: NAME -->` and `<!-- end -->`. NAME is a panel of `--help`,
-such as Models, or a command, for its flags that are in no panel.
+such as Models, or a command, for its flags that are in no panel. `<!-- figures: NAME -->` asks for a group
+of figures.
 """
 
 from __future__ import annotations
@@ -12,10 +13,11 @@ from typing import Any
 
 import typer
 
+from toolkit.analysis.figures import GROUPS
 from toolkit.cli import application
 
 FOLDER = Path(__file__).parent
-TABLE = re.compile(r"(<!-- flags: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+TABLE = re.compile(r"(<!-- (flags|figures): (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def commands() -> dict[str, list[Any]]:
@@ -36,8 +38,16 @@ def table(name: str) -> str:
     return "".join(["| Flag | Default | Meaning |\n|---|---|---|\n", *dict.fromkeys(map(_row, flags))])
 
 
+def figures(group: str) -> str:
+    rows = (
+        f"| `{f.name}` | {f.heading} | {f.meaning} | {f'by `{f.per}`' if f.per else f.pooling} |\n"
+        for f in GROUPS[group]
+    )
+    return "".join(["| Figure | Shown as | Meaning | Pooled |\n|---|---|---|---|\n", *rows])
+
+
 def refreshed(page: str) -> str:
-    return TABLE.sub(lambda found: found[1] + table(found[2]) + found[3], page)
+    return TABLE.sub(lambda m: m[1] + (table if m[2] == "flags" else figures)(m[3]) + m[4], page)
 
 
 def _row(flag: Any) -> str:
