@@ -14,6 +14,7 @@ from toolkit.io.output import atomic_write
 
 FOLDER = Path(__file__).parent
 CELL_SECONDS = 900  # a first run downloads and converts models
+WIDGET = "application/vnd.jupyter.widget-view+json"
 QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error", "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -28,6 +29,8 @@ def execute(source: Path, target: Path) -> None:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            for output in cell.outputs:
+                output.get("data", {}).pop(WIDGET, None)  # it would show an error until its cell has run
     with atomic_write(target) as temporary:
         nbformat.write(notebook, temporary)
 

@@ -1,16 +1,13 @@
 """The Analyse tab, in Chromium. What a report holds is tested in tests/analysis/test_report.py."""
 
-from dataclasses import replace
-
 from tests.web.browsing import ask, download, expect, part
-from tests.web.fakes import Other, parrot_engine
+from tests.web.fakes import Other
 
 NAME = "-a $& <b>.jsonl"
 
 
-def test_a_report_tells_what_the_talk_tab_did_under_its_files_name_in_the_pages_colours(serve, visit):
-    engine, voice = replace(parrot_engine(), info={"voice": "own"}), Other.info["voice"]
-    page = visit(serve(engine, page=True, voices=(voice,)).url)
+def test_a_report_tells_what_the_talk_tab_did_under_its_files_name_in_the_pages_colours(talk):
+    page, voice = talk(), Other.info["voice"]
     ask(page, "one")
     part(page, "reset").click()
     page.get_by_text("Settings", exact=True).click()
@@ -28,15 +25,14 @@ def test_a_report_tells_what_the_talk_tab_did_under_its_files_name_in_the_pages_
     chooser, report = page.locator("[data-id=file]").last, page.frame_locator("[data-id=report]")
     part(page, "upload").focus()
     chooser.set_input_files({"name": "toolkit.py", "mimeType": "", "buffer": b"print('ran')\n"})
-    expect(part(page, "message")).to_contain_text("Cannot read toolkit.py")
+    expect(part(page, "message")).to_contain_text("toolkit.py: it is not a trace")
     chooser.set_input_files({"name": NAME, "mimeType": "", "buffer": cut})
     expect(report.locator("h1")).to_have_text(NAME)
     expect(report.locator(".warning")).to_contain_text("cut off")
     turns, settings = (report.locator(f"h3:text-is('{name}') + div") for name in ("Turns", "Settings used"))
-    numbers = [text.partition(" ") for text in turns.locator("td:first-child").all_inner_texts()]
-    assert [fate for _, _, fate in numbers] == ["(reset)", "(undone)", ""]
-    later = f"{numbers[1][0]}–{numbers[2][0]}"
-    assert settings.locator("td").all_inner_texts() == ["1", "own", "seed = 0", later, voice, "seed = 7"]
+    assert turns.locator("td:first-child").all_inner_texts() == ["1 (reset)", "2 (undone)", "3"]
+    assert settings.locator("td").all_inner_texts() == ["1", "own", "seed = 0", "2–3", voice, "seed = 7"]
+    expect(report.locator("body")).not_to_contain_text("Transcribe")  # they were typed
     expect(report.locator(".tiles div").first).to_have_text("Turns 3")
     expect(part(page, "upload")).to_be_focused()
     expect(report.locator("body")).to_have_css("background-color", "rgb(26, 26, 26)")

@@ -39,6 +39,7 @@ def test_the_manuals_page_rates_the_turn_on_the_screen_and_keeps_its_speed(visit
     options = EngineOptions(voice=f"{__name__}:Drawl", warm=False)
     (example,) = (code for _, code in blocks(ROOT / "docs" / "demo.md") if "ratings.jsonl" in code)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GRADIO_SSR_MODE", "true")  # as on a Space
     monkeypatch.setattr("toolkit.load_engine", lambda: replace(parrot_engine(), options=options))
     exec(example, names := {"__name__": "page"})
     (log := Path("ratings.jsonl")).touch()

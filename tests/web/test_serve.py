@@ -1,6 +1,8 @@
 """The command, as a process."""
 
 import json
+import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -68,3 +70,27 @@ def test_a_caller_who_is_still_sending_learns_of_the_shutdown(serve, monkeypatch
             wire.sendall(b"".join(client.data_to_send()))
             time.sleep(0.03)
         assert b"shutting down" in wire.recv(4096)
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "got"),
+    [
+        (["--host=0.0.0.0"], {}, [401, 200, 403, 403]),
+        ([], {"SPACE_HOST": "ada-speech.hf.space"}, [200, 200, 101, 403]),
+        ([], {"SPACE_HOST": "ada-speech.hf.space", "TOOLKIT_TOKEN": "sesame"}, [401, 200, 101, 403]),
+    ],
+)
+def test_beyond_loopback_it_makes_a_token_unless_it_is_open_as_a_space_is(flags, variables, got):
+    """It listens in a network namespace of its own, which nothing else can reach."""
+    alone = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    if subprocess.run(f"{shlex.join(alone)} true", shell=True, capture_output=True).returncode:
+        pytest.skip("no network namespace can be made here")
+    command = [*alone, sys.executable, "-m", "tests.web.beyond_loopback", *flags]
+    done = subprocess.run(
+        command, cwd=APP.parent, env=os.environ | variables, capture_output=True, text=True, timeout=TIMEOUT
+    )
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout.splitlines()[-1])
+    assert seen["address"] == ["0.0.0.0", 7860] and seen["got"] == got
+    made = f"asks for a token: http://{socket.gethostname()}:7860/?token={seen['token']}\n"
+    assert (made in done.stderr) == (not variables)

@@ -65,9 +65,10 @@ def test_every_setting_has_a_control_and_a_bad_value_is_refused_alone_beside_it(
 
 def test_the_cards_follow_the_latest_turn_and_buttons_keep_the_focus(talk, hold):
     page = talk(parrot_engine(hold))
-    expect(part(page, "stages").locator("> :nth-child(3n + 1)")).to_have_text(list(STAGE_NAMES.values()))
     send(page, "word " * 400)
     expect(part(page, "latency")).to_contain_text("ms")
+    expect(part(page, "stages")).to_contain_text(STAGE_NAMES["voice"])
+    expect(part(page, "stages")).not_to_contain_text(STAGE_NAMES["transcribe"])  # it was typed
     send(page, "HOLD " + "more " * 400)
     expect(part(page, "latency")).to_have_text("–")
     hold.released.set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import secrets
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -53,6 +54,7 @@ class TalkPanel:
         self._parts: dict[str, Callable[[str], Any]] = {}
         self._first: dict[str, str] = {}  # the values that they start with
         self._use(ConnectionManager(Service(engine, options, settings, turn_taking)))
+        os.environ["GRADIO_SSR_MODE"] = "false"  # a Space turns it on, and its proxy carries no sockets
         close_on_rerun(partial(page.close, verbose=False))
 
     def control(self, name: str, component: gr.components.Component) -> None:

@@ -67,15 +67,16 @@ class TalkWidget(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return "<TalkWidget: run this cell in a notebook to talk>"
 
-    def _receive(self, _: object, content: dict[str, Any], buffers: list[memoryview]) -> None:
-        if self._link:
-            self._link.receive(content, b"".join(buffers))
+    def _receive(self, _: object, events: list[Message], buffers: list[memoryview]) -> None:
+        if link := self._link:
+            for event, data in zip(events, buffers, strict=True):
+                link.receive(event, bytes(data))
 
 
 class _KernelLink:
     """An ASGI server on a thread of its own, whose requests and sockets are the widget's messages.
 
-    Each message is an ASGI event with its bytes beside it. It has its exchange's `id`, and the first a `url`.
+    A message is a list of ASGI events, each with a buffer and its exchange's `id`. The first has the `url`.
     """
 
     def __init__(self, connections: ConnectionManager, send: Callable[[Any, list[bytes]], None]) -> None:
@@ -124,8 +125,8 @@ class _KernelLink:
             task.add_done_callback(self._tasks.discard)
         if name in self._inboxes:
             self._inboxes[name].put_nowait({**event, "bytes": data, "body": data})
-        if "receipt" in event:
-            self._outbox.put_nowait(({"id": event["receipt"], "type": "receipt"}, b""))
+        if event["type"] == "receipt":
+            self._outbox.put_nowait((event, b""))
 
     async def _exchange(self, first: Message) -> None:
         name, (path, _, query) = first["id"], first["url"].partition("?")

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from toolkit.web.server.app import STATIC
 
 TITLE = "Streaming speech toolkit"
-UNLOADED = "The panel did not load. Reload the page."
+UNLOADED = "The panel did not load. Reload the page. If Gradio was given ssr_mode=True, take that away."
 # The toolkit's page runs no Gradio function, so Gradio's routes for files, uploads and calls stay shut.
 GRADIO_PAGES = ("/", "/config", "/theme.css", "/favicon.ico", "/manifest.json", "/gradio_api/info")
 GRADIO_FOLDERS = ("/assets/", "/static/", "/svelte/")

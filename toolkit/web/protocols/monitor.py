@@ -43,8 +43,10 @@ class Monitor:
             self._chunks += 1
         if isinstance(event, ev.End) or (isinstance(event, ev.Audio) and self._chunks == 2):
             for figures in turn_figures(e for e in self._events if e.turn == event.turn):
-                if figures.latency_ms is not None:
-                    self._tell("latency", {name: getattr(figures, name) for name in FIGURES})
+                # After a reply that came too early and was retracted, the stages are those of the answer.
+                if total := figures.latency_ms or sum(figures.stages.values()):
+                    told = {name: getattr(figures, name) for name in FIGURES}
+                    self._tell("latency", told | {"latency_ms": total})
         if isinstance(event, ev.End):
             self._chunks = 0
             while self._events and self._events[0].turn < event.turn:  # the next turn may have begun

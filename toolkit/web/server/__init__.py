@@ -105,7 +105,7 @@ class Server:
         """End every conversation, write its logs, and stop."""
         with suppress(RuntimeError):  # it has stopped already
             self._loop.call_soon_threadsafe(self._closing.set)
-        self.wait()
+        self._stopped.wait()
 
     def __enter__(self) -> Self:
         return self

@@ -104,8 +104,8 @@ class Recording:
         if not figures or not (figures.transcript or figures.reply or figures.reply_seconds):
             return None
         own = [event for event in events if event.turn == turn]
-        closed = next((event for event in reversed(own) if isinstance(event, ev.TurnEnd)), own[0])
-        when = datetime.fromtimestamp(time.time() - (time.perf_counter() - closed.time), UTC)
+        ago = time.perf_counter() - (figures.speech_end_time or own[0].time)
+        when = datetime.fromtimestamp(time.time() - ago, UTC)
         user, reply = _sides(own)
         settings = settings_by_turn(events, self.trace.meta)[turn] | self.parts
         texts = figures.transcript, figures.reply

@@ -83,6 +83,6 @@ export function painter(canvas, paint) {
     }, PAINT_MS);
   };
   new ResizeObserver(repaint).observe(canvas);
-  new MutationObserver(repaint).observe(document.body, { attributeFilter: ["class"] }); // light and dark
+  new MutationObserver(repaint).observe(document.body, { attributes: true }); // light and dark
   return repaint;
 }

@@ -4,18 +4,19 @@ import { make, painter, say } from "./dom.js";
 const MAX_POINTS = 4000;
 const SERIES = 5; // colours in the style sheet
 
-/** A waterfall of the stages in `names`. Without figures they are empty. */
-export function showLatency(ui, names, { latency_ms: total, stages = {}, underruns, underrun_ms: empty } = {}) {
+/** A waterfall of a turn's stages, by their `names`. Without figures it has the last turn's rows, empty. */
+export function showLatency(ui, names, { latency_ms: total, stages, underruns, underrun_ms: empty } = {}) {
   ui.latency.textContent = total === undefined ? "–" : `${Math.round(total).toLocaleString()} ms`;
   say(ui.gaps, underruns ? `The reply had ${underruns} ${underruns > 1 ? "gaps" : "gap"}, ${Math.round(empty)} ms in all.` : "");
   let before = 0;
-  const rows = Object.entries(names).flatMap(([stage, name]) => {
-    const [ms, bar] = [stages[stage], make("span", stage)];
+  if (stages) ui.stageNames = Object.keys(stages);
+  const rows = (ui.stageNames ?? []).flatMap((stage) => {
+    const [ms, bar] = [stages?.[stage], make("span", stage)];
     if (ms >= 0.5) {
       bar.style.cssText = `margin-left: ${(100 * before) / total}%; width: max(2px, ${(100 * ms) / total}%)`;
       before += ms;
     }
-    return [make("span", "", name), make("span", "track", bar), make("span", "ms", ms?.toFixed(0) ?? "")];
+    return [make("span", "", names[stage]), make("span", "track", bar), make("span", "ms", ms?.toFixed(0) ?? "")];
   });
   ui.stages.replaceChildren(...rows);
 }

@@ -1,6 +1,9 @@
 // `fetch` and `WebSocket` over a notebook kernel's connection. `toolkit/web/widget.py` is the other end.
 
 const PIECE = 2 ** 20; // bytes of an upload in one message; Jupyter hangs up on 10 MiB
+// Each message costs Jupyter and the browser several milliseconds of the cores that the models need,
+// so the microphone's frames of 32 ms travel in pairs, with whatever else the socket has to say.
+const BATCH_MS = 50;
 const RECEIPT_MS = 250; // between two requests for a receipt
 const HELD_MS = 1000; // without one, after which the kernel counts as busy
 
@@ -10,7 +13,10 @@ export class Kernel {
   #listeners = new Map(); // by the id of their exchange
   #unread = 0; // bytes sent since the kernel was last known to be reading
   #awaiting = false; // a receipt
-  #asked = -Infinity;
+  #asked = -Infinity; // when the last was asked for
+  #batch = []; // of [event, buffer]
+  #flushed = -Infinity;
+  #timer;
 
   /** A kernel takes no messages while a cell runs. `held` is told when that begins and ends. */
   constructor(model, held) {
@@ -71,19 +77,29 @@ export class Kernel {
     return id;
   }
 
-  #send(event, buffer) {
-    this.#unread += buffer?.byteLength ?? 0;
-    const due = !this.#awaiting && performance.now() - this.#asked > RECEIPT_MS;
-    this.#model.send(due ? { ...event, receipt: this.#askReceipt() } : event, undefined, buffer?.byteLength ? [buffer] : []);
+  #send(event, buffer = new ArrayBuffer(0)) {
+    this.#batch.push([event, buffer]);
+    this.#unread += buffer.byteLength;
+    if (event.type !== "websocket.receive" || performance.now() - this.#flushed >= BATCH_MS) this.#flush();
+    else this.#timer ??= setTimeout(() => this.#flush(), BATCH_MS);
+  }
+
+  #flush() {
+    clearTimeout(this.#timer);
+    [this.#timer, this.#flushed] = [undefined, performance.now()];
+    if (!this.#awaiting && this.#flushed - this.#asked > RECEIPT_MS) this.#askReceipt();
+    const batch = this.#batch.splice(0);
+    this.#model.send(batch.map(([event]) => event), undefined, batch.map(([, buffer]) => buffer));
   }
 
   #askReceipt() {
     const late = setTimeout(() => this.#held(true), HELD_MS);
     [this.#awaiting, this.#asked] = [true, performance.now()];
-    return this.#listen(() => {
+    const id = this.#listen(() => {
       clearTimeout(late);
       this.#held(false);
       [this.#awaiting, this.#unread] = [false, 0];
     });
+    this.#batch.push([{ id, type: "receipt" }, new ArrayBuffer(0)]);
   }
 }

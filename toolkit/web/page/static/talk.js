@@ -38,7 +38,6 @@ export async function mount(root, finished = () => {}) {
   const ui = parts(root);
   const plot = new CachePlot(ui);
   const info = await whenReady();
-  showLatency(ui, info.stages);
   if (window.isSecureContext) return new Talk(ui, info, plot, finished);
   say(ui.message, INSECURE, "error");
 }

@@ -14,6 +14,7 @@ export function show(model, element, files) {
   panel.innerHTML = files["talk.html"];
   host.attachShadow({ mode: "open" }).append(make("style", "", files["style.css"], files["widget.css"]), theme);
   host.dataset.lmSuppressShortcuts = true; // or JupyterLab takes what is typed for its commands
+  theme.addEventListener("beforeinput", (event) => event.stopPropagation()); // and swallows Enter
   element.append(host);
 
   const follow = () => theme.classList.toggle("dark", getComputedStyle(host).color.match(/\d+/g)?.[1] > 128);
