@@ -15,7 +15,7 @@ from toolkit.analysis.latency import TurnFigures, turn_figures
 from toolkit.analysis.plots import style
 from toolkit.analysis.plots.style import Source, bars, plain
 from toolkit.analysis.trace import inspection
-from toolkit.analysis.trace.records import Outline, outline
+from toolkit.analysis.trace.records import Audible, Outline, outline
 from toolkit.analysis.trace.replies import CandidateReply, candidates_by_turn, only
 from toolkit.errors import require
 from toolkit.events import Event
@@ -48,7 +48,7 @@ def timeline(
     a long question or reply is cropped. Otherwise they count from the start.
     """
     everything = style.events_of(trace)
-    events = [event for event in everything if turn in (None, event.turn)]
+    events = [event for event in everything if turn in (None, event.turn) and not isinstance(event, Audible)]
     require(events or turn is None, f"the trace has no turn {turn}")
     require(not span or span[0] < span[1], f"span must run from earlier to later, not {span}")
     turns = candidates_by_turn(events)

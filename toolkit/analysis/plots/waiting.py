@@ -28,7 +28,7 @@ STAGE_COLOURS = {
     "tool_call": "#8C564B",
     "tool": style.RED,
     "lead_in": "#444444",
-    "delivery": "#BBBBBB",
+    "delivery": "#6A51A3",
 }
 
 

@@ -80,5 +80,5 @@ def _count_evictions(events: Iterable[Event], uses: Mapping[int, CacheUse]) -> N
                 refilling, forgot, prepared = use if forgot else None, False, False
             case ev.CacheChange(action="append") if refilling:
                 refilling.recomputed += event.tokens
-            case ev.Transcript() | ev.Token() | ev.TurnEnd():
+            case ev.Transcript() | ev.Token() | ev.TurnStart() | ev.TurnEnd():
                 refilling = None
