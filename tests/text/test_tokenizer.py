@@ -256,6 +256,12 @@ def test_a_token_that_starts_among_bytes_that_fall_back_is_not_cut():
     assert_exact(tokenizer, "\u1100x", 2)
 
 
+def test_a_sign_before_a_letter_can_change_how_its_mark_is_normalised():
+    tokenizer = Tokenizer(models.BPE({"\u0301": 0, " ": 1, "\u0301 ": 2, "é": 3, "e": 4}, [("\u0301", " ")]))
+    tokenizer.normalizer = load(T5).backend_tokenizer.normalizer
+    assert_exact(tokenizer, "\u0600e\u0301 ", 2)
+
+
 def test_a_vocabulary_that_is_replaced_is_read_again():
     tokenizer = Tokenizer(models.BPE())
     for pair in ("ab", "ba"):

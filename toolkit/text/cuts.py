@@ -30,6 +30,7 @@ _SPLITTERS = {  # apart from a pattern, these decide by two adjacent characters 
 }
 _BYTE_LEVEL = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"  # built into it
 _ATTACHED = regex.compile(r"[\p{M}\p{Cf}\u1160-\u11ff]")  # marks, joiners, and Hangul's vowels and finals
+_PREFIX = regex.compile(r"\p{Grapheme_Cluster_Break=Prepend}")  # signs that attach to what follows
 _NEVER_COMPOSED = regex.compile(r"[\s\p{P}\p{N}\p{Unified_Ideograph}]")  # with a mark that follows
 _PROSE = "the quick brown fox jumps over a lazy dog"
 
@@ -75,7 +76,7 @@ class CutRule:
     def allows(self, before: str, b: str) -> bool:
         """Whether a cut between the text `before` and the character `b` is safe in any surroundings."""
         start = len(before) - 1
-        while start > 0 and _is_attached(before[start]):
+        while start > 0 and (_is_attached(before[start]) or _PREFIX.match(before[start - 1])):
             start -= 1
         return self._safe(before[start:], b)
 
