@@ -134,9 +134,6 @@ class ChunkMeter:
             yield chunk
 
 
-Meter = ChunkMeter
-
-
 def stream_frames(codec: Codec, frames: object, chunking: Chunking | None = None) -> Streamed:
     """Decode frames[T, C] in chunks and at once."""
     AudioStreamDecoder(codec, context_frames=0).add(frames)  # a wrong shape is best described whole
