@@ -20,7 +20,7 @@ from toolkit.session.answer import answer
 from toolkit.session.calling import ToolRunner, as_message
 from toolkit.session.history import History
 from toolkit.session.speech import ReplySpeech
-from toolkit.session.turn import Turn
+from toolkit.session.turn import ReplyPart, Turn
 from toolkit.streams.audio import Resampler
 
 Reply = Generator[Event, None, None]
@@ -146,7 +146,10 @@ class SessionCore:
         if chat.tools and chat.tools != self._unused and not self.engine.capabilities.tools:
             self._unused, names = chat.tools, ", ".join(tool.name for tool in chat.tools)
             yield ev.Notice(f"this model cannot call tools, so it answers without {names:.200}")
-        yield from answer(self.dialogue, chat, self.current, text, self.runner)
+        if chat.tools and self.engine.capabilities.duplex:  # it takes its own turns, so it runs them too
+            yield from self.dialogue.reply(chat, text)
+        else:
+            yield from answer(self.dialogue, chat, self.current, text, self.runner)
 
     def _generate(self, events: Iterable[Event]) -> Reply:
         end, before = ev.End("finished"), self.chat.history
@@ -195,6 +198,11 @@ class SessionCore:
                 return replace(event, action="evict") if event.action == "rewind" else event
             case ev.Transcript() if event.language and (event.final or not self.chat.language):
                 self.history.chat = replace(self.chat, language=event.language)
+            case ev.ToolResult() if self.engine.capabilities.duplex:
+                part = self.current.part
+                if any(call.id == event.call_id for call in part.calls):
+                    part.results.append(as_message(event, self.turn))
+                    self.current.parts += [ReplyPart()] * (len(part.results) == len(part.calls))
         return event
 
     def _commit(self, before: tuple[Message, ...]) -> None:
@@ -251,8 +259,9 @@ class SessionCore:
 
 def checked(engine: Engine, chat: Chat) -> Chat:
     greeting = chat.settings.greeting or chat.settings.greeting_instructions
+    unrun = any(not (tool.function and engine.capabilities.tools) for tool in chat.tools)
     require(
-        not (engine.capabilities.duplex and (greeting or chat.history or chat.tools or chat.instructions)),
+        not (engine.capabilities.duplex and (greeting or chat.history or unrun or chat.instructions)),
         "a duplex model takes no greeting, messages, tools or instructions for one reply",
     )
     return chat

@@ -27,15 +27,18 @@ EXACT = ("llamacpp", "vllm")  # servers that list all that they serve; the first
 class ChatEndpoint:
     """A model on a server, and what all conversations have learnt of it.
 
-    `name` may be left out if the server lists only one. `fields` are added to each request.
+    `name` may be left out if the server lists only one. `fields` are added to each request. The environment
+    `variable` holds the key.
     """
 
     capabilities = Capabilities(endpoint=True, tools=True, measures=True)
 
-    def __init__(self, url: str, name: str | None = None, fields: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, url: str, name: str | None = None, fields: Mapping[str, Any] | None = None, variable: str = KEY
+    ) -> None:
         base = httpx2.URL(address(url, ("http", "https"), "/v1"))
         self._base = base.copy_with(path=base.path.removesuffix("/chat/completions"))
-        key, self.fields = os.environ.get(KEY, "").strip(), fields_of(fields or {})
+        key, self.fields = os.environ.get(variable, "").strip(), fields_of(fields or {})
         require(key.isascii() and key.isprintable(), f"{KEY} holds characters that no key has")
         self._http = HttpClient({"Authorization": f"Bearer {key}"} if key else {})
         self.where = public_address(str(self._base))
