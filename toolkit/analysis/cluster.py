@@ -1,4 +1,4 @@
-"""Measures trials on Ray workers, each with cores and an engine of its own."""
+"""Plays trials or analyses calls on Ray workers, each with cores and an engine of its own."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import os
 import pickle
 import socket
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import psutil
@@ -27,7 +28,10 @@ from toolkit.models.hub import first_line
 from toolkit.models.loading import PRESETS
 from toolkit.models.options import EngineOptions
 
-ATTEMPTS = 3  # workers that may die on one trial, or in a row while starting
+Job = TypeVar("Job")
+Done = TypeVar("Done")
+
+ATTEMPTS = 3  # workers that may die on one job, or in a row while starting
 OBJECT_STORE_BYTES = 2**29
 PATIENCE = 60.0  # seconds before saying that the cluster is busy
 CONNECT_TIMEOUT = 10.0  # seconds
@@ -40,7 +44,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where a sweep runs. If this process has already connected to Ray, that connection is used."""
+    """Where work runs. If this process has already connected to Ray, that connection is used."""
 
     address: str | None = None  # ray://HOST:PORT, or on a node HOST:PORT or "auto"; None starts one here
     workers: int | None = None  # by default, as many as there are cores for
@@ -60,12 +64,32 @@ class Cluster:
 def measure_on(
     cluster: Cluster, runner: Runner, trials: Iterator[Trial], setups: Sequence[Setup]
 ) -> Iterator[Outcome]:
-    """Outcomes in the order they finish. A worker that dies is replaced, and its trial is tried again."""
+    """A sweep's outcomes, in the order they finish."""
+    named = [part for setup in setups for part in own_parts(setup.models)]
+    work, code = partial(_measure, replace(runner, shares_memory=True)), [*named, *runner.options.score]
+    for trial, outcome in map_on(cluster, work, trials, [setup.models for setup in setups], code):
+        yield failed(trial.play.rows, str(outcome)) if isinstance(outcome, ToolkitError) else outcome
+
+
+def _measure(runner: Runner, trial: Trial) -> Outcome:
+    return runner.measure([trial])[0]
+
+
+def map_on(
+    cluster: Cluster,
+    work: Callable[[Job], Done],
+    jobs: Iterator[Job],
+    engines: Sequence[EngineOptions],
+    code: Sequence[object],
+) -> Iterator[tuple[Job, Done | ToolkitError]]:
+    """Each job as it finishes. A worker that dies is replaced, and its job is tried again.
+
+    Each worker keeps one copy of `work`, which may load `engines`, and gets the modules of the user's `code`.
+    """
     with _connected(cluster) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        cluster = replace(cluster, gpus=_count_gpus(cluster, [setup.models for setup in setups], nodes))
-        named = [part for setup in setups for part in own_parts(setup.models)]
-        pool = _Pool(ray, cluster, runner, trials, sources([*named, *runner.options.score]))
+        cluster = replace(cluster, gpus=_count_gpus(cluster, engines, nodes))
+        pool = _Pool(ray, cluster, work, jobs, sources(code))
         try:
             yield from pool.run(_count_workers(cluster, nodes))
         finally:
@@ -79,50 +103,46 @@ class _Worker:
     def __init__(self, code: dict[str, bytes]) -> None:
         self._folder = install(code)  # before anything that needs it is unpickled
 
-    def start(self, runner: bytes, threads: int) -> None:
+    def start(self, work: bytes, threads: int) -> None:
         os.environ["TOOLKIT_THREADS"] = str(threads)  # read when the first model loads
-        self._runner: Runner = replace(pickle.loads(runner), shares_memory=True)
+        self._work = pickle.loads(work)
 
-    def measure(self, trial: bytes) -> Outcome:
-        return self._runner.measure([pickle.loads(trial)])[0]
+    def do(self, job: bytes) -> Any:
+        return self._work(pickle.loads(job))
 
 
 class _Pool:
     def __init__(
-        self, ray: Any, cluster: Cluster, runner: Runner, trials: Iterator[Trial], code: dict[str, bytes]
+        self, ray: Any, cluster: Cluster, work: object, jobs: Iterator[Any], code: dict[str, bytes]
     ) -> None:
-        self._ray, self._cluster, self._runner, self._trials, self._code = ray, cluster, runner, trials, code
+        self._ray, self._cluster, self._work, self._jobs, self._code = ray, cluster, work, jobs, code
         self._actor = ray.remote(num_cpus=cluster.threads, num_gpus=cluster.gpus)(_Worker)
         self._pack = import_module("ray.cloudpickle").dumps
         self.workers: list[Any] = []
-        self._waiting: deque[tuple[Trial, int]] = deque()  # each with the workers that it has outlived
-        self._calls: dict[Any, tuple[Any, Trial | None, int]] = {}  # a worker that is starting has no trial
+        self._waiting: deque[tuple[Any, int]] = deque()  # each with the workers that it has outlived
+        self._calls: dict[Any, tuple[Any, Any, int]] = {}  # a worker that is starting has no job
 
-    def run(self, workers: int) -> Iterator[Outcome]:
+    def run(self, workers: int) -> Iterator[tuple[Any, Any]]:
         for _ in range(workers):
             self._start(0)
-        while self._has_work() or any(trial for _, trial, _ in self._calls.values()):
+        while self._has_work() or any(job for _, job, _ in self._calls.values()):
             done, _ = self._ray.wait(list(self._calls), timeout=PATIENCE)
             if done:
                 yield from self._finish(done[0])
-            elif not any(trial for _, trial, _ in self._calls.values()):
+            elif not any(job for _, job, _ in self._calls.values()):
                 log.info("Waiting for %d free cores on the cluster", self._cluster.threads)
 
     def _has_work(self) -> bool:
-        if not self._waiting and (trial := next(self._trials, None)):
-            self._waiting.append((trial, 0))
+        if not self._waiting and (job := next(self._jobs, None)):
+            self._waiting.append((job, 0))
         return bool(self._waiting)
 
     def _start(self, deaths: int) -> None:
         self.workers.append(worker := self._actor.remote(self._code))
-        self._calls[worker.start.remote(self._pack(self._runner), self._cluster.threads)] = (
-            worker,
-            None,
-            deaths,
-        )
+        self._calls[worker.start.remote(self._pack(self._work), self._cluster.threads)] = worker, None, deaths
 
-    def _finish(self, call: Any) -> Iterator[Outcome]:
-        worker, trial, deaths = self._calls.pop(call)
+    def _finish(self, call: Any) -> Iterator[tuple[Any, Any]]:
+        worker, job, deaths = self._calls.pop(call)
         errors = self._ray.exceptions
         try:
             outcome = self._ray.get(call)
@@ -132,25 +152,25 @@ class _Pool:
             raise ModelError(f"a Ray worker failed: {first_line(error.cause)}") from error
         except errors.RayError as error:
             self._ray.kill(worker)
-            yield from self._replace(trial, deaths + 1, error)
+            yield from self._replace(job, deaths + 1, error)
             return
         if self._has_work():
             following, outlived = self._waiting.popleft()
-            self._calls[worker.measure.remote(self._pack(following))] = worker, following, outlived
+            self._calls[worker.do.remote(self._pack(following))] = worker, following, outlived
         else:
             self._ray.kill(worker)  # its cores are free for others
-        if trial:
-            yield outcome
+        if job:
+            yield job, outcome
 
-    def _replace(self, trial: Trial | None, deaths: int, error: Exception) -> Iterator[Outcome]:
-        if trial is None and deaths >= ATTEMPTS:
+    def _replace(self, job: Any, deaths: int, error: Exception) -> Iterator[tuple[Any, Any]]:
+        if job is None and deaths >= ATTEMPTS:
             raise ModelError(f"Ray's workers cannot start; is the toolkit on every node? {first_line(error)}")
         log.warning("A worker died, and is being replaced")
-        self._start(0 if trial else deaths)
-        if trial and deaths < ATTEMPTS:
-            self._waiting.appendleft((trial, deaths))
-        elif trial:
-            yield failed(trial.play.rows, f"{deaths} workers died on it; is memory short?")
+        self._start(0 if job else deaths)
+        if job and deaths < ATTEMPTS:
+            self._waiting.appendleft((job, deaths))
+        elif job:
+            yield job, ModelError(f"{deaths} workers died on it; is memory short?")
 
 
 def _count_gpus(cluster: Cluster, engines: Sequence[EngineOptions], nodes: list[dict[str, float]]) -> float:
