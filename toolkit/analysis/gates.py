@@ -116,14 +116,18 @@ class Gates(Options):
         """Each setup after the baseline's of its name, or after the baseline's only one."""
         old, name = self._baseline, one_line(self.baseline)
         digests = {row["clip"]: row.get("digest") for row in old.rows if not row.get("error")}
-        shared = [row for row in rows if row["clip"] in digests]
+        require(
+            old.recorded == Results(list(rows)).recorded,
+            f"recorded calls can be compared only with recorded calls, which {name} or this run lacks",
+        )
+        shared = [row for row in rows if old.recorded or row["clip"] in digests]
         for row in shared:
             require(
-                row.get("digest") == digests[row["clip"]],
+                row.get("digest") == digests.get(row["clip"]),
                 f"{one_line(row['clip'])} is another clip in {name}",
             )
         require(
-            (units := len(set(map(unit_of, shared)))) >= MIN_UNITS,
+            (units := min(len(set(map(unit_of, side))) for side in (shared, old.rows))) >= MIN_UNITS,
             f"a baseline needs {MIN_UNITS} conversations, calls, speakers or single clips in common with the "
             f"run to tell a change from noise, and {name} has {units}; add more, or use --require",
         )

@@ -94,7 +94,7 @@ def _save_plots(results: Results, folder: Path) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(things: str = "plays") -> Iterator[Progress]:
     """A bar on a terminal, and elsewhere a line for each tenth. It is drawn only between plays."""
     columns = (
         bars.BarColumn(),
@@ -110,7 +110,7 @@ def progress_bar() -> Iterator[Progress]:
             bar.update(task, completed=done, total=total, refresh=True)
             bar.start()
         elif done and 10 * done // total > 10 * (done - 1) // total:
-            log.info("%d of %d plays", done, total)
+            log.info("%d of %d %s", done, total, things)
 
     try:
         yield report
@@ -123,7 +123,7 @@ def _print_tables(results: Results, swept: bool) -> None:
     shown = (views.headline, views.differences) if swept else (views.every_figure,)
     for table in (view(results, views.by_name) for view in (*shown, views.curve)):
         if table.rows:
-            _print(table)
+            print_table(table)
     print(f"Plays: {len(results.rows)}. Failed: {len(results.errors)}.")
 
 
@@ -144,7 +144,7 @@ def _print_json(results: Results, swept: bool) -> None:
     print(json.dumps(record))
 
 
-def _print(table: tables.Table) -> None:
+def print_table(table: tables.Table) -> None:
     """On a narrow terminal the figures wrap, and the names stay whole."""
     header, *rows = ([tables.cell(value).replace("\u00a0", " ") for value in row] for row in table.rows)
     width = None if sys.stdout.isatty() else PIPE_WIDTH

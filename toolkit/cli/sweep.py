@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -20,6 +20,9 @@ from toolkit.errors import require
 from toolkit.generation.chat import Settings
 from toolkit.models.options import EngineOptions
 from toolkit.turn_taking import TurnTaking
+
+if TYPE_CHECKING:
+    from toolkit.analysis.cluster import Cluster
 
 ADDRESS = re.compile(r"auto|local|.+://.+|.+:\d+")
 
@@ -37,6 +40,27 @@ class SweepCommand(TyperCommand):
 
 def _ray_option(text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="Ray")
+
+
+Ray = Annotated[
+    str | None,
+    _ray_option("Run on Ray: on this machine, at ray://HOST:PORT, or auto on a node.", "[ADDRESS]"),
+]
+Workers = Annotated[int | None, _ray_option("As many as there are cores for, by default.")]
+Threads = Annotated[int | None, _ray_option("Cores that each worker reserves; 2 by default.")]
+Gpus = Annotated[
+    float | None, _ray_option("GPUs that each worker reserves; one if its models would use one.")
+]
+
+
+def choose_cluster(ray: Ray, workers: Workers, threads: Threads, gpus: Gpus) -> Cluster | None:
+    from toolkit.analysis.cluster import Cluster
+
+    require(
+        ray or (workers, threads, gpus or None) == (None,) * 3, "--workers, --threads and --gpus need --ray"
+    )
+    address, cores = None if ray == "local" else ray, Cluster.threads if threads is None else threads
+    return Cluster(address, workers, cores, gpus) if ray else None
 
 
 @with_options()
@@ -57,15 +81,10 @@ def sweep(
     table: Table = None,
     plots: Plots = None,
     as_json: AsJson = False,
-    ray: Annotated[
-        str | None,
-        _ray_option("Run on Ray: on this machine, at ray://HOST:PORT, or auto on a node.", "[ADDRESS]"),
-    ] = None,
-    workers: Annotated[int | None, _ray_option("As many as there are cores for, by default.")] = None,
-    threads: Annotated[int | None, _ray_option("Cores that each worker reserves; 2 by default.")] = None,
-    gpus: Annotated[
-        float | None, _ray_option("GPUs that each worker reserves; one if its models would use one.")
-    ] = None,
+    ray: Ray = None,
+    workers: Workers = None,
+    threads: Threads = None,
+    gpus: Gpus = None,
     *,
     options: BenchOptions,
     gates: Gates,
@@ -75,7 +94,6 @@ def sweep(
     turn_taking: TurnTaking,
 ) -> None:
     """Run the benchmark on a grid of options, mark the Pareto front, and compare pairs."""
-    from toolkit.analysis.cluster import Cluster
     from toolkit.analysis.experiments import SCRIPTED
     from toolkit.analysis.sweep import sweep as run
     from toolkit.analysis.sweep.grid import parse_grid, read_grid
@@ -90,10 +108,7 @@ def sweep(
         require(
             vars(options).get(figure.needs, True), f"{figure.name} needs --{figure.needs.replace('_', '-')}"
         )
-    require(
-        ray or (workers, threads, gpus or None) == (None,) * 3, "--workers, --threads and --gpus need --ray"
-    )
-    address, cores = None if ray == "local" else ray, Cluster.threads if threads is None else threads
+    cluster = choose_cluster(ray, workers, threads, gpus)
     Outputs(
         as_json,
         out,
@@ -113,7 +128,7 @@ def sweep(
             turn_taking,
             options=options,
             out=out,
-            cluster=Cluster(address, workers, cores, gpus) if ray else None,
+            cluster=cluster,
             conditions=conditions,
             gates=gates,
             command=typed_command(context),

@@ -48,6 +48,7 @@ class Clip:
     duration: float | None = None
     channel: int | None = None  # from 0; without one, the channels are mixed
     turns: tuple[LabelledTurn, ...] = ()  # of a call, whose caller is on `channel`
+    agent: Path | None = None  # the other side of a call that has a file for each
     output: Path | None = None  # where Full-Duplex-Bench looks for the system's side
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # as the manifest has it
 

@@ -124,6 +124,7 @@ def _clip(row: Mapping[str, Any], folder: Path, ids: str | None) -> Clip:
         duration=duration,
         channel=None if channel is None and not is_call else int(channel or 0),
         turns=read_turns(locate(words, folder), int(channel or 0)) if is_call else (),
+        agent=locate(str(cell["agent"]).strip(), folder) if _given(cell["agent"]) else None,
         row=row,
     )
 

@@ -15,14 +15,17 @@ from toolkit.errors import InputError, require
 from toolkit.io.typed_text import field_name
 
 COLUMNS = {  # each with the names that data sets give it, best first
-    "audio": ("audio", "audio_filepath", "audio_path", "file_name", "filename", "path", "file", "wav"),
+    "audio": (
+        "audio", "audio_filepath", "audio_path", "file_name", "filename", "path", "file", "wav", "user_audio"
+    ),
+    "agent": ("agent_audio",),
     "text": ("text", "transcript", "transcription", "sentence", "normalized_text"),
     "speech_end": ("speech_end", "speech_end_s", "speech_end_seconds"),
     "conversation": ("conversation", "conversation_id"),
     "expect": ("expect", "expected"),
     "language": ("language", "lang", "locale", "source_lang"),
     **{name: (name,) for name in ("kind", "onset", "until", "offset", "duration", "channel", "words")},
-}
+}  # fmt: skip
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm", ".aiff", ".aif", ".caf")
 DELIMITERS = ",;\t|"
 UNQUOTED = "\t|"  # corpora that use these leave a sentence's quotes as they are

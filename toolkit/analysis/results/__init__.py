@@ -39,6 +39,7 @@ LABELS = (
     "error",
     "busy",
     "replayed",
+    "recorded",
 )
 
 
@@ -61,6 +62,11 @@ class Results:
     def errors(self) -> list[Row]:
         """The plays that failed. They count in no figure."""
         return [row for row in self.rows if row.get("error")]
+
+    @property
+    def recorded(self) -> bool:
+        """Whether the rows are of recorded calls, of which no two setups have the same."""
+        return any(row.get("recorded") for row in self.rows)
 
     @property
     def figures(self) -> list[str]:
@@ -183,6 +189,8 @@ class Results:
     def _difference(self, first: str, second: str, name: str) -> tuple[Estimate, float]:
         """Times are not compared on a clip that found the machine busy in only one of the setups."""
         sides, figure = [self._observe(name, setup) for setup in (first, second)], describe(name)
+        if self.recorded:
+            return statistics.unpaired(sides[0], sides[1], figure)
         clips = set(sides[0].clips) & set(sides[1].clips)
         if figure.is_timed:
             one, other = (

@@ -72,6 +72,17 @@ def difference(first: Observations, second: Observations, figure: Figure) -> tup
     return change, p if changes.any() and not math.isnan(change.low) else math.nan
 
 
+def unpaired(first: Observations, second: Observations, figure: Figure) -> tuple[Estimate, float]:
+    """The same for other clips on each side. The two intervals are combined as Newcombe does."""
+    before, after = (estimate(side, figure, figure.pooling) for side in (first, second))
+    value = after.value - before.value
+    below = math.hypot(after.value - after.low, before.high - before.value)
+    above = math.hypot(after.high - after.value, before.value - before.low)
+    error = (below if value > 0 else above) / Z
+    p = math.erfc(abs(value) / error / math.sqrt(2)) if error else float(not value)
+    return Estimate(value, value - below, value + above, before.clips + after.clips), p
+
+
 def holm(p_values: Sequence[float]) -> NDArray[np.bool_]:
     """Which are clear, with a chance of at most 5% that any is so by luck. NaN is no test."""
     p = np.array(p_values, float)

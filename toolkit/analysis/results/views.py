@@ -44,8 +44,9 @@ def differences(results: Results, heading: Heading = in_words) -> Table:
             for figure, row in zip(figures, own.itertuples(), strict=True)
         )
         rows.append([*pair, *cells])
+    how = "on other calls" if results.recorded else "on the same clips; for latency, the median change"
     note = (
-        "The second less the first, on the same clips; for latency, the median change. "
+        f"The second less the first, {how}. "
         "A * marks a difference that is clear, allowing for how many are compared."
     )
     return Table("Differences", rows and [["First", "Second", *map(heading, figures)], *rows], note)

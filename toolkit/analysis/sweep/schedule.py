@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from toolkit.analysis.bench.playing import Play, Trial
 from toolkit.analysis.bench.runner import Outcome, Runner
 from toolkit.analysis.cluster import Cluster, measure_on
+from toolkit.analysis.manifest import Clip
 from toolkit.analysis.setups import label
 from toolkit.analysis.sweep.plan import rounds
 from toolkit.errors import InputError
@@ -28,7 +28,8 @@ def measure(plays: list[Play], runner: Runner, cluster: Cluster | None) -> Gener
     def trials(plays: Sequence[Play]) -> Iterator[Trial]:
         for play in plays:
             call, noise = play.clips[0], play.point.setup.conditions.noise
-            agent = [replace(call, channel=0 if call.channel else 1)] if call.turns else []
+            other = None if call.agent else 0 if call.channel else 1
+            agent = [Clip(call.name, call.agent or call.path, channel=other)] if call.turns else []
             try:
                 sounds = [clip.read() if clip.path else None for clip in (*play.clips, *agent)]
                 yield Trial(play, sounds, read_noise(noise) if noise else None)
