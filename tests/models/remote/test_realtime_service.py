@@ -22,7 +22,7 @@ class Service:
     """Plays one script a turn. With its own detection, a turn ends at the first silence after a sound."""
 
     def __init__(self, *scripts):
-        self.scripts, self.sessions, self.turn = list(scripts), [], 0
+        self.scripts, self.sessions, self.items, self.turn = list(scripts), [], [], 0
 
     def __call__(self, connection):
         self.connection, self.ids, loud = connection, {}, False
@@ -33,6 +33,8 @@ class Service:
             if kind == "session.update":
                 self.sessions.append(event["session"])
                 self.send("session.updated", session=event["session"])
+            elif kind == "conversation.item.create":
+                self.items.append(event["item"])
             elif kind == "response.create":
                 self.play()
             elif "audio" in event and "turn_detection" not in self.sessions[-1]["audio"]["input"]:

@@ -61,7 +61,7 @@ def load(options: EngineOptions) -> Engine:
         dialogue,
         RATE,
         detector=detector,
-        capabilities=Capabilities(duplex=not ours, remote=True, speaks=True),
+        capabilities=Capabilities(duplex=not ours, remote=True, speaks=True, tools=True),
         info=info,
     )
 

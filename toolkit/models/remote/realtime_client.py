@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from toolkit import events as ev
 from toolkit.errors import InputError, ModelError
-from toolkit.events import Samples
-from toolkit.generation.chat import Settings
+from toolkit.events import Event, Samples
+from toolkit.generation.chat import Chat, Settings
+from toolkit.generation.tools import Tool
 from toolkit.models.remote.dialogue import RemoteDialogue, Waits
 from toolkit.models.remote.link import Dropped, Link
 from toolkit.redaction import redact
@@ -29,7 +31,7 @@ MAX_TOKENS = 4096  # the highest limit that the protocol takes
 LATE_WORDS = 3.0  # seconds that a finished response waits for the user's transcript
 SUSPECT = 3.0  # seconds after an error that names no event; a response that has not begun by then has failed
 SENT = ("system", "mode", "max_new_tokens")  # the settings that the protocol can carry
-LOCAL = ("history", "prefill", "greeting", "greeting_instructions", "messages")  # and those used on this side
+LOCAL = ("history", "prefill", "greeting", "greeting_instructions", "messages", "tool_timeout")  # used here
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class RemoteResponse:
     id: str = ""  # empty until the server has begun it
     item: str = ""  # the message that it speaks
     text: str = ""
+    start: int = 0  # samples of the same reply that came before it, ahead of a tool call
     samples: int = 0
+    calls: list[ev.ToolCall] = field(default_factory=list)  # known once it has finished
     wanted: bool = True
     end: ev.End | None = None
 
@@ -56,7 +60,9 @@ class RealtimeClient(RemoteDialogue):
         super().__init__(remote.url, waits, InputBuffer(PACKET, RATE))
         self._remote = remote
         self._link: Link | None = None
+        self._chat = Chat(Settings())  # the latest that was given
         self._settings: Settings | None = None  # as the server has them
+        self._tools: tuple[Tool, ...] = ()  # likewise
         self._response: RemoteResponse | None = None  # the latest
         self._spoken: RemoteResponse | None = None  # the latest with audio
         self._transcripts: dict[str, str | None] = {}  # of this turn's items; None while one is awaited
@@ -69,8 +75,18 @@ class RealtimeClient(RemoteDialogue):
     def hear(self, samples: Samples) -> None:
         self.buffer.add(samples, RATE)
 
+    def prefill(self, chat: Chat) -> Iterator[Event]:
+        self._chat = chat
+        return super().prefill(chat)
+
+    def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
+        self._chat = chat
+        return super().reply(chat, text)
+
     def played(self, samples: int, stopped: bool) -> None:
-        if stopped and (spoken := self._spoken) and spoken.item and samples < spoken.samples:
+        if not (stopped and (spoken := self._spoken) and spoken.item):
+            return
+        if (samples := max(0, samples - spoken.start)) < spoken.samples:
             cut = {"item_id": spoken.item, "content_index": 0, "audio_end_ms": samples * 1000 // RATE}
             spoken.samples = samples
             self._tell(wire.TRUNCATE, cut)
@@ -115,6 +131,7 @@ class RealtimeClient(RemoteDialogue):
         if self._link:
             self._link.close(flush=politely)
         self._link = self._settings = self._response = self._spoken = None
+        self._tools = ()
 
     def _exchange(self, settings: Settings, wait: float) -> None:
         link = self._link or self._connect()
@@ -141,7 +158,7 @@ class RealtimeClient(RemoteDialogue):
 
     def _configure(self, settings: Settings) -> None:
         old, self._settings = self._settings, settings
-        if settings == old:
+        if settings == old and self._chat.tools == self._tools:
             return
         session: Json = {"type": "realtime", "instructions": settings.system}
         session["output_modalities"] = ["text" if settings.mode == "text" else "audio"]
@@ -149,6 +166,9 @@ class RealtimeClient(RemoteDialogue):
             session["max_output_tokens"] = (
                 "inf" if settings.max_new_tokens > MAX_TOKENS else settings.max_new_tokens
             )
+        if self._chat.tools != self._tools:
+            self._tools = self._chat.tools
+            session["tools"] = [{"type": "function", **tool.schema()["function"]} for tool in self._tools]
         self._tell("session.update", {"session": session if old else session | {"audio": self._remote.audio}})
         if unused := [name for name in settings.changes() if name not in (*SENT, *LOCAL)]:
             self._outbox.append(ev.Notice(f"a Realtime server cannot be given {', '.join(unused)}"))
@@ -179,6 +199,9 @@ class RealtimeClient(RemoteDialogue):
             case "response.done" if response:
                 if wire.optional(event, "response.id", str) in (None, response.id):
                     response.end = wire.read_status(wire.field(event, "response", dict))
+                    if response.wanted and response.end.reason == "finished":
+                        response.calls = _calls(wire.optional(event, "response.output", list) or [])
+                        self._outbox += response.calls
             case "error":
                 self._complain(event)
 
@@ -218,6 +241,15 @@ class RealtimeClient(RemoteDialogue):
             self._outbox.append(ev.Notice(f"the server reports: {message}"))
             if event["type"] == "error" and not wire.cause_of(event):
                 self._suspect = time.monotonic(), message
+
+
+def result_item(call_id: str, output: str) -> Json:
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+def _calls(items: list[Json]) -> list[ev.ToolCall]:
+    calls = (item for item in items if isinstance(item, dict) and item.get("type") == "function_call")
+    return [ev.ToolCall(*(_text(call, name) for name in ("call_id", "name", "arguments"))) for call in calls]
 
 
 def _text(event: Json, name: str) -> str:

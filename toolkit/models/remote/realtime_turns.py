@@ -10,9 +10,11 @@ from toolkit import events as ev
 from toolkit.errors import ModelError
 from toolkit.events import Event, Samples
 from toolkit.generation.chat import Chat, Settings
-from toolkit.generation.message import Message
+from toolkit.generation.message import Call, Message
 from toolkit.models.remote.dialogue import Waits
-from toolkit.models.remote.realtime_client import RealtimeClient, Remote, RemoteResponse
+from toolkit.models.remote.realtime_client import RealtimeClient, Remote, RemoteResponse, result_item
+from toolkit.session.answer import MAX_ROUNDS
+from toolkit.session.calling import ToolRunner, as_message
 from toolkit.streams.player import Player
 from toolkit.wire import realtime as wire
 from toolkit.wire.realtime import RATE, Json
@@ -21,13 +23,19 @@ CAUSE = 0.1  # seconds that a response's end waits for the events that say why i
 
 
 class ServerTurns(RealtimeClient):
-    """A duplex dialogue. Audio comes faster than it plays, so a reply's `End` waits for the player."""
+    """A duplex dialogue. Audio comes faster than it plays, so a reply's `End` waits for the player.
+
+    It runs the tools itself, and asks for the rest of the reply once they have all returned.
+    """
 
     def __init__(self, remote: Remote, waits: Waits) -> None:
         super().__init__(remote, waits)
         self._player, self._done = Player(), 0.0
         self._closed = False  # the turn is a recording, in which a pause is no barge-in
         self._owed = False  # the server has ended the user's turn, and has not begun a response
+        self._runner, self._awaited = ToolRunner(), set[str]()  # with the ids of the calls at work
+        self._rounds = 0  # of calls in this reply; 0 again once the user has spoken or stopped it
+        self._going_on = ""  # the id of the event that asked for the rest of it
 
     def begin_turn(self) -> None:
         super().begin_turn()
@@ -36,6 +44,7 @@ class ServerTurns(RealtimeClient):
 
     def played(self, samples: int, stopped: bool) -> None:
         if stopped:
+            self._rounds = 0
             self._interrupt()
             super().played(min(samples, self._player.played(time.monotonic())), stopped)
 
@@ -45,6 +54,7 @@ class ServerTurns(RealtimeClient):
 
     def _exchange(self, settings: Settings, wait: float) -> None:
         super()._exchange(settings, wait)
+        self._send_results()
         if self._owed and (end := self._blame()):
             self._response, self._owed = RemoteResponse(end=end), False
         if self._played_out and not self._awaits_words(self._done):
@@ -63,14 +73,20 @@ class ServerTurns(RealtimeClient):
                 self._owed, self._suspect = True, None
             case "response.created":
                 self._finish()
-                self._response, self._owed = (
-                    RemoteResponse(wire.optional(event, "response.id", str) or ""),
-                    False,
-                )
+                start = self._player.sent if self._speaking and self._rounds else 0
+                self._response = RemoteResponse(wire.optional(event, "response.id", str) or "", start=start)
+                self._owed = False
             case "response.done":
                 self._done = time.monotonic()
-            case "input_audio_buffer.speech_started" if self._speaking:
-                self._give_way()
+                if self._response and self._response.calls and self._response.wanted:
+                    self._run_tools(self._response)
+            case "error" if self._going_on == wire.cause_of(event):
+                self._response = RemoteResponse(end=ev.End("invalid", wire.read_error(event)[1]))
+                self._owed = False
+            case "input_audio_buffer.speech_started":
+                self._rounds = 0
+                if self._speaking:
+                    self._give_way()
             case "conversation.item.deleted":  # the server took a hesitation back
                 name = wire.field(event, "item_id", str)
                 if name in self._transcripts and self._transcripts[name] is None:
@@ -79,6 +95,25 @@ class ServerTurns(RealtimeClient):
                     self._transcribe()
                 if self._spoken and self._spoken.item == name:
                     self._spoken = None
+
+    def _run_tools(self, response: RemoteResponse) -> None:
+        next(self._runner.run(response.calls, self._chat))  # which starts them
+        self._awaited |= {call.call_id for call in response.calls}
+        self._rounds += 1
+        if self._rounds < MAX_ROUNDS:
+            response.wanted = False  # so its end is not the reply's
+        else:
+            response.end, self._rounds = ev.End("limit", "tool calls"), 0
+
+    def _send_results(self) -> None:
+        for result in self._runner.late_results():
+            self._outbox.append(result)
+            if result.call_id in self._awaited:  # else the server has been told that it timed out
+                self._awaited.remove(result.call_id)
+                item = result_item(result.call_id, as_message(result, 0).text)
+                self._tell("conversation.item.create", {"item": item})
+                if self._rounds and not self._awaited:
+                    self._going_on, self._owed = self._tell("response.create"), True
 
     def _say(self, event: ev.Text | ev.Audio) -> None:
         if not self._speaking:
@@ -99,7 +134,8 @@ class ServerTurns(RealtimeClient):
     def _finish(self) -> None:
         if (response := self._response) and response.end and response.wanted:
             response.wanted = False
-            if self._speaking or response.end.reason in ("invalid", "limit"):
+            if self._speaking or self._rounds or response.end.reason in ("invalid", "limit"):
+                self._rounds = 0
                 self._end(response.end)
                 self._leave_items()
 
@@ -108,7 +144,7 @@ class ServerTurns(RealtimeClient):
 class _Stored:
     """Messages of the history, and the server's items that hold them."""
 
-    said: list[tuple[str, str]]
+    said: list[tuple[str, str, tuple[Call, ...]]]
     items: list[str] = field(default_factory=list)
 
 
@@ -137,6 +173,7 @@ class OurTurns(RealtimeClient):
             super().hear(samples)
 
     def prefill(self, chat: Chat) -> Iterator[Event]:
+        self._chat = chat
         if chat.listening and chat.settings.prefill:
             self._poll(chat.settings, 0)
             self._follow(chat)
@@ -146,7 +183,7 @@ class OurTurns(RealtimeClient):
                 yield event
 
     def reply(self, chat: Chat, text: str | None) -> Iterator[Event]:
-        self._news, spoke = time.monotonic(), any(map(len, self._heard))
+        self._chat, self._news, spoke = chat, time.monotonic(), any(map(len, self._heard))
         if not (spoke or text or chat.unprompted):
             yield from (ev.Transcript("", final=True), ev.End("finished"))
             return
@@ -168,8 +205,10 @@ class OurTurns(RealtimeClient):
         self._asking = [self._tell(wire.COMMIT)] if spoke else []
         if text:
             self._transcripts["typed"] = text
-            self._latest.items.append(self._create(Message("user", text)))
-        self._response, self._spent = RemoteResponse(), True
+            self._latest.items += self._create(Message("user", text))
+        last = self._response
+        start = last.start + last.samples if last and last.calls and not (spoke or text) else 0
+        self._response, self._spent = RemoteResponse(start=start), True
         own = {"instructions": f"{chat.settings.system}\n{chat.instructions}"} if chat.instructions else {}
         self._asking.append(self._tell("response.create", {"response": own}))
         return self._response
@@ -203,11 +242,13 @@ class OurTurns(RealtimeClient):
         """Make the server hold `chat`. It cannot before a cancelled response has named its items."""
         if not self._ready or (self._response and not self._response.end):
             return False
-        said: list[tuple[str, str]] = [(m.role, m.text + m.unheard) for m in chat.history]
+        said = [(str(m.role), (m.text + m.unheard).lstrip(), m.calls) for m in chat.history]
         if self._latest and self._response:
             start = sum(len(stored.said) for stored in self._stored)
             end = next((n + 1 for n in range(start, len(said)) if said[n][0] == "assistant"), start)
-            if start < end <= start + 2 and self._response.text.startswith(said[end - 1][1]):
+            text = self._response.text.lstrip()
+            calls = tuple(Call(call.call_id, call.name, call.arguments) for call in self._response.calls)
+            if start < end <= start + 2 and text.startswith(said[end - 1][1]) and calls == said[end - 1][2]:
                 self._latest.said = said[start:end]
             self._stored.append(self._latest)
         kept, count, self._latest = [], 0, None
@@ -219,7 +260,7 @@ class OurTurns(RealtimeClient):
         for name in [name for stored in self._stored[len(kept) :] for name in stored.items]:
             self._tell("conversation.item.delete", {"item_id": name})
         self._stored = kept + [
-            _Stored([key], [self._create(message)] if message.text.strip() and message.role != "tool" else [])
+            _Stored([key], self._create(message))
             for key, message in zip(said[count:], chat.history[count:], strict=True)
         ]
         if self._spent:  # the user went on, so the whole turn goes again
@@ -228,11 +269,20 @@ class OurTurns(RealtimeClient):
                 super().hear(samples)
         return True
 
-    def _create(self, message: Message) -> str:
-        name = wire.new_id("item")
-        item = wire.text_item(name, message.role, message.text)
-        self._asking.append(self._tell("conversation.item.create", {"item": item}))
-        return name
+    def _create(self, message: Message) -> list[str]:
+        """Returns the names of the items that hold it."""
+        if message.role == "tool":
+            items = [result_item(message.call_id, message.text)]
+        else:
+            items = [wire.text_item("", message.role, message.text)] if message.text.strip() else []
+        for call in message.calls:
+            items.append(
+                {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+            )
+        for item in items:
+            item["id"] = wire.new_id("item")
+            self._asking.append(self._tell("conversation.item.create", {"item": item}))
+        return [item["id"] for item in items]
 
     def _receive(self, event: Json) -> None:
         kind, response = event["type"], self._response
