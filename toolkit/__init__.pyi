@@ -1,3 +1,4 @@
+from .analysis import booking as booking
 from .analysis import plots as plots
 from .analysis.bench import bench as bench
 from .analysis.cluster import Cluster as Cluster

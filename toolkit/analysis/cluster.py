@@ -65,7 +65,7 @@ def measure_on(
     cluster: Cluster, runner: Runner, trials: Iterator[Trial], setups: Sequence[Setup]
 ) -> Iterator[Outcome]:
     """A sweep's outcomes, in the order they finish."""
-    named = [part for setup in setups for part in own_parts(setup.models)]
+    named = [part for setup in setups for part in own_parts(setup.models, setup.conditions)]
     work, code = partial(_measure, replace(runner, shares_memory=True)), [*named, *runner.options.score]
     for trial, outcome in map_on(cluster, work, trials, [setup.models for setup in setups], code):
         yield failed(trial.play.rows, str(outcome)) if isinstance(outcome, ToolkitError) else outcome

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from toolkit.engine import Replier
 from toolkit.errors import require
 from toolkit.events import Samples
 from toolkit.options import Options, option
+from toolkit.redaction import remember
 from toolkit.streams.audio import resample
 
 TELEPHONE = (200, 300, 3400, 3600)  # Hz at which the band begins, is whole, begins to fall, and ends
@@ -20,7 +22,7 @@ MAX_DELAY_MS = 1000
 
 @dataclass(frozen=True)
 class Conditions(Options):
-    """How the user sounds to the system, and how far away it is."""
+    """Who the user is, how they sound to the system, and how far away it is."""
 
     PANEL = "Conditions"
 
@@ -36,6 +38,16 @@ class Conditions(Options):
     jitter_ms: float = option(
         0.0, "The most that a packet is delayed beyond that, at random.", least=0, most=MAX_DELAY_MS
     )
+    typed: bool = option(False, "Type every turn, as a row with `typed` is.")
+    user_llm: str | Replier | None = option(
+        None, "The chat model that plays rows with a goal, named as for --llm."
+    )
+    user_llm_url: str | None = option(None, "An OpenAI-compatible endpoint that plays them.", secret=True)
+    user_turns: int = option(10, "The turns after which that caller hangs up.", least=1, most=1000)
+
+    def __post_init__(self) -> None:
+        remember(self.user_llm_url)
+        super().__post_init__()
 
 
 class SimulatedChannel:

@@ -60,7 +60,7 @@ class Gates(Options):
         for text, figure, *_ in map(_parse, self.require):
             check_figures([figure.name], [figure.name] if "score" in provided else [])
             require(
-                figure.needs in ("", *provided),
+                any(name in ("", *provided) for name in figure.needs.split(" or ")),
                 f"{text} needs the option or the manifest's column {figure.needs!r}, which this run lacks",
             )
         if self.baseline:

@@ -30,6 +30,7 @@ class TurnFigures:
     unheard: str  # the end of the reply that an interruption cut off
     reason: str | None  # None while the reply is still being made
     interrupted: bool
+    calls: tuple[ev.ToolCall, ...]  # but for those of replies that were taken back
     speech_end_time: float | None  # on the session's clock
     latency_ms: float | None
     premature: bool
@@ -103,7 +104,7 @@ def _closing_time(candidates: Candidates) -> float | None:
     events = [event for candidate in candidates for event in candidate.events]
     finals = (event for event in only(ev.Transcript, events) if event.final)
     shown = first(ev.Text, events) or first(ev.End, events) or next(finals, None)
-    if closing := first(ev.TurnEnd, reversed(events)) or shown:
+    if closing := first(ev.TurnEnd, reversed(events)) or shown or first(ev.ToolCall, events):
         return closing.time
     return candidates[-1].chunks[0].ready if candidates[-1].chunks else None
 
@@ -138,6 +139,7 @@ def _figures(
         unheard=cut.unheard if cut else "",
         reason=end.reason if end else None if first(ev.TurnEnd, reply) or not retracted else "cancelled",
         interrupted=bool(cut),
+        calls=tuple(call for own in turns.values() for call in only(ev.ToolCall, own[-1].events)),
         speech_end_time=exchange.user.end if exchange.user and exchange.user.end < math.inf else None,
         latency_ms=exchange.latency_ms,
         premature=exchange.premature,

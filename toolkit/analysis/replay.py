@@ -44,8 +44,9 @@ class SkippingClock:
 
 
 def replay_clock(engine: Engine, real_time: bool = False) -> Clock:
-    """A session's clock for `replay`. Waits are not skipped if a server or a tool works through them."""
-    return perf_counter if real_time or engine.waits else SkippingClock()
+    """A session's clock for `replay`. Waits are not skipped if a server works through them."""
+    can = engine.capabilities
+    return perf_counter if real_time or can.remote or can.endpoint else SkippingClock()
 
 
 @dataclass
@@ -171,14 +172,18 @@ class Caller:
         )
         return playback
 
+    def send(self, text: str) -> Playback:
+        """The same for a typed message."""
+        playback = Playback(sent := self.now, start=sent)
+        self.deliver(self.conversation.say(text), playback)
+        self.play(np.zeros(0, np.float32), playback, lambda now: self._is_over(playback, now, now - sent))
+        return playback
+
     def play(self, samples: Samples, playback: Playback, is_over: Callable[[float], bool]) -> None:
         """Deliver `samples` as a microphone would, and then silence, until `is_over(now)`."""
-        conversation, clock, size = (
-            self.conversation,
-            self.conversation.session.clock,
-            round(FRAME * self.rate),
-        )
-        wait = clock.skip if isinstance(clock, SkippingClock) and not self.real_time else sleep
+        conversation, session, size = self.conversation, self.conversation.session, round(FRAME * self.rate)
+        clock = session.clock
+        skip = clock.skip if isinstance(clock, SkippingClock) and not self.real_time else sleep
         start, position, audio = clock(), 0, self.line.carry(samples, self.rate)
         arrives = self.line.up.arrival(start + size / self.rate)
         while True:
@@ -195,6 +200,7 @@ class Caller:
             if due == 0:
                 self.deliver(conversation.step(), playback)
             else:
+                wait = skip if session.core.runner.due() is None else sleep  # a tool takes real time
                 wait(max(0.0, min(arrives - clock(), due or math.inf)))
 
     def deliver(self, events: list[Event], playback: Playback) -> None:

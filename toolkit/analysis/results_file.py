@@ -6,12 +6,15 @@ import functools
 import json
 import logging
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from toolkit.analysis.figures import FIGURES, STAGES, describe
-from toolkit.analysis.results import KEYS, Results, Row
+from toolkit.analysis.manifest import Clip
+from toolkit.analysis.manifest.columns import to_clips
+from toolkit.analysis.results import KEYS, Results, Row, play_name
 from toolkit.analysis.setups import label, loads_models, numbered, shown
 from toolkit.errors import InputError, require
 from toolkit.io.output import PathLike, atomic_write, cause, one_line
@@ -56,6 +59,28 @@ def key(row: Mapping[str, Any]) -> tuple[str, str, int]:
     return row["setup"], row["clip"], row["repeat"]
 
 
+def goal_of(row: Row) -> str | None:
+    """The name of the simulated call that a row is from. Only its last turn has that as its `clip`."""
+    return row.get("conversation") if isinstance(row.get("goal"), str) else None
+
+
+def with_earlier_turns(row: Row, rows: Mapping[tuple[str, str, int], Row]) -> list[Row]:
+    """Those that lead up to a simulated caller's last. An earlier, longer play may have left more."""
+    turns = range(1, min(row["turn"], len(rows))) if goal_of(row) and isinstance(row.get("turn"), int) else ()
+    keys = (key(row | {"clip": f"{row['clip']}#{turn}"}) for turn in turns)
+    return [*(rows[each] for each in keys if each in rows), row]
+
+
+def stored_scripts(path: PathLike) -> list[Clip]:
+    """What the simulated callers of a run said, to be said again."""
+    scripts, names = [], ("goal", "script", "repeat", "typed", "language", "expect", "expect_calls")
+    for row in load_results(path).rows:
+        if goal_of(row) and row.get("script"):
+            scripts.append({column: row.get(column) for column in names} | {"conversation": play_name(row)})
+    require(scripts, f"{one_line(path)} holds results with no script; `rerun` repeats a run")
+    return to_clips(list(enumerate(scripts, 1)), Path(path).parent)
+
+
 def _parse(lines: Iterator[bytes], path: Path) -> Results:
     meta = _decode(first := next(lines, b""))
     require(meta.pop("format", None) == FORMAT and first.endswith(b"\n"), "it is not a results file")
@@ -73,7 +98,12 @@ def _parse(lines: Iterator[bytes], path: Path) -> Results:
             row = _upgraded_row(_decode(line)) if version == 1 else _decode(line)
             require(_is_row(row), f"line {number} is not a row of results")
             rows[key(row)] = row
-    return _without_secrets(list(rows.values()), _upgraded_header(meta) if version == 1 else meta)
+            if isinstance(trace := row.get("trace"), str):  # the file may have moved, with its traces
+                beside = Path(path.parent, *Path(trace).parts[-2:])
+                row["trace"] = str(beside) if os.path.isfile(beside) else trace  # noqa: PTH113 (never raises)
+    last = (row for row in rows.values() if goal_of(row) in (None, row["clip"]))
+    kept = [turn for row in last for turn in with_earlier_turns(row, rows)]
+    return _without_secrets(kept, _upgraded_header(meta) if version == 1 else meta)
 
 
 def _upgraded_header(meta: Row) -> Row:

@@ -52,6 +52,9 @@ class Setup:
         found = (languages.find(name) for name in (clip.language, self.models.language, *detected) if name)
         return next((language.code for language in found if language), "en")
 
+    def types(self, clip: Clip) -> bool:
+        return clip.typed or self.conditions.typed
+
 
 OPTIONS = {name: option for name, option in declared(Setup).items() if name != "part_options"}
 

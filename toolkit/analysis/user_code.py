@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import CodeType
 
+from toolkit.analysis.conditions import Conditions
 from toolkit.errors import require
 from toolkit.generation.tools import Tool
 from toolkit.models.options import ROLES, EngineOptions
@@ -23,8 +24,10 @@ from toolkit.models.parts import is_own
 MAX_BYTES = 2**26
 
 
-def own_parts(options: EngineOptions) -> Iterator[object]:
-    """Each `module:name` or object among the parts, the tools and the voice's normaliser."""
+def own_parts(options: EngineOptions, conditions: Conditions | None = None) -> Iterator[object]:
+    """Each `module:name` or object among the parts, the tools, the voice's normaliser and the caller."""
+    if conditions and is_own(conditions.user_llm) and not conditions.user_llm_url:
+        yield conditions.user_llm
     for role in ROLES:
         given = getattr(options, role)
         if role != "model" and not (role == "llm" and options.llm_url):  # those are a server's names

@@ -18,7 +18,9 @@ from toolkit.turn_taking import TurnTaking
 
 Clips = Annotated[
     Path | None,
-    typer.Argument(help="A manifest, a corpus or other folder, or one file; by default a scripted set."),
+    typer.Argument(
+        help="A manifest, a corpus or other folder, one file, or booking; by default a scripted set."
+    ),
 ]
 Out = Annotated[Path | None, typer.Option(help="Keep each result here as it comes. A run resumes from it.")]
 Csv = Annotated[Path | None, typer.Option("--csv", help="Also write every play's figures as CSV.")]

@@ -79,7 +79,7 @@ def typed_command(context: typer.Context) -> str:
 
 
 def _public(flag: str, text: str) -> str:
-    addresses, name = ("url", "llm_url"), text.partition("=")[0]
+    addresses, name = ("url", "llm_url", "user_llm_url"), text.partition("=")[0]
     if flag in ("vary", "part_option") and (is_secret(name) or field_name(name) in addresses):
         return f"{public(name)}={HIDDEN}"
     return public_address(text) if flag in addresses else str(public(text))

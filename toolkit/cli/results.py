@@ -121,7 +121,7 @@ def progress_bar(things: str = "plays") -> Iterator[Progress]:
 
 def _print_tables(results: Results, swept: bool) -> None:
     shown = (views.headline, views.differences) if swept else (views.every_figure,)
-    for table in (view(results, views.by_name) for view in (*shown, views.curve)):
+    for table in (view(results, views.by_name) for view in (*shown, views.curve, views.failures)):
         if table.rows:
             print_table(table)
     print(f"Plays: {len(results.rows)}. Failed: {len(results.errors)}.")
@@ -146,7 +146,9 @@ def _print_json(results: Results, swept: bool) -> None:
 
 def print_table(table: tables.Table) -> None:
     """On a narrow terminal the figures wrap, and the names stay whole."""
-    header, *rows = ([tables.cell(value).replace("\u00a0", " ") for value in row] for row in table.rows)
+    header, *rows = (
+        [one_line(tables.cell(value).replace("\u00a0", " ")) for value in row] for row in table.rows
+    )
     width = None if sys.stdout.isatty() else PIPE_WIDTH
     console = Console(markup=False, emoji=False, highlight=False, width=width)
     first = Column(header[0], overflow="fold", width=NAME_WIDTH if console.width < 120 else None)

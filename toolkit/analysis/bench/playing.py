@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from toolkit import events as ev
 from toolkit.analysis import experiments
 from toolkit.analysis.bench import overlap
 from toolkit.analysis.bench.calls import place_turns
 from toolkit.analysis.bench.options import BenchOptions
+from toolkit.analysis.bench.simulated_caller import SimulatedCaller
 from toolkit.analysis.conditions import SimulatedChannel
 from toolkit.analysis.exchanges import Span
+from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.replay import LEAD, Caller, Playback, find_speech_end, replay_clock
 from toolkit.analysis.results import Row
@@ -23,7 +27,7 @@ from toolkit.analysis.trace import Trace
 from toolkit.analysis.trace.records import Audible
 from toolkit.conversation import Conversation
 from toolkit.engine import Engine
-from toolkit.errors import InputError, ModelError
+from toolkit.errors import InputError, ModelError, require
 from toolkit.events import Samples
 from toolkit.generation.chat import Settings
 from toolkit.session import StreamingSession
@@ -34,12 +38,26 @@ Sound: TypeAlias = tuple[Samples, int]
 TAIL = 0.3  # seconds of a call that are kept after a turn that is cut out of it
 
 
+class Utterance(NamedTuple):
+    """What the user says in a clip, and the channel that carries it."""
+
+    clip: Clip
+    samples: Samples  # none if it is typed
+    rate: int
+    channel: SimulatedChannel
+
+
 class Play(NamedTuple):
     """One conversation in one setup."""
 
     rows: list[Row]  # what each turn is known by
     point: Point
     clips: list[Clip]
+
+    @property
+    def repeat(self) -> int:
+        """Which draw of all that is random it gets. A stored script has that of its first play."""
+        return int(self.rows[0]["repeat"]) + self.clips[0].repeat
 
 
 @dataclass(frozen=True)
@@ -58,18 +76,23 @@ class PlayedTurn(NamedTuple):
 
 
 def play(
-    engine: Engine, trial: Trial, options: BenchOptions, trace: Trace
+    engine: Engine, trial: Trial, options: BenchOptions, trace: Trace, simulated: SimulatedCaller | None
 ) -> Generator[list[PlayedTurn], None, None]:
     """The turns of each clip, once it has been played. `trace` grows meanwhile. A failed turn raises."""
-    setup, sounds = trial.play.point.setup, _sounds(trial)
-    settings = setup.settings
+    setup, sounds = trial.play.point.setup, [] if simulated else _sounds(trial)
+    settings, expected = setup.settings, any(clip.expect_calls is not None for clip in trial.play.clips)
+    require(engine.capabilities.tools or not expected, "expect_calls needs a model that can call tools")
+    if settings.sampling.temperature:  # else every repeat would draw the same replies
+        settings = settings.updated({"seed": settings.sampling.seed + trial.play.repeat})
     if trial.play.clips[0].kind and settings.system == Settings.system:
         settings = replace(settings, system=overlap.STORYTELLER)
     with StreamingSession(engine, settings, clock=replay_clock(engine, options.real_time)) as session:
         recorded = Trace.record(session)
         trace.events, trace.meta = recorded.events, recorded.meta
         conversation = Conversation(session, setup.turn_taking)
-        for clip, samples, rate, channel in sounds:
+        if simulated:
+            Caller(conversation, experiments.RATE, options.real_time).hear_greeting()
+        for clip, samples, rate, channel in _improvised(trial, simulated, trace) if simulated else sounds:
             caller = Caller(conversation, rate, options.real_time, channel)
             caller.hear_greeting()
             if clip.kind:
@@ -90,18 +113,28 @@ def judge_silences(engine: Engine, trial: Trial) -> Generator[list[PlayedTurn], 
             yield [PlayedTurn(clip, hear_turn(engine, piece, rate, end - cut, channel, options))]
 
 
-def _sounds(trial: Trial) -> list[tuple[Clip, Samples, int, SimulatedChannel]]:
-    """What the user says in each clip, and the channel that carries it."""
-    (rows, (_, setup), clips), found = trial.play, []
-    for row, clip, sound in zip(rows, clips, trial.sounds, strict=False):
-        samples, rate = sound or _speak(setup.conditions.user_voice, setup.language(clip), clip.text or "")
-        samples = overlap.excerpt(clip, samples, rate) if clip.kind else samples
-        seed = f"{setup.settings.sampling.seed} {row['clip']} {row['repeat']}"
-        channel = SimulatedChannel(setup.conditions, seed)
-        if trial.noise:
-            channel.add_noise(*trial.noise, samples, rate)
-        found.append((clip, samples, rate, channel))
-    return found
+def _sounds(trial: Trial) -> list[Utterance]:
+    each = zip(trial.play.rows, trial.play.clips, trial.sounds, strict=False)
+    return [_utterance(trial, clip, sound, row["clip"]) for row, clip, sound in each]
+
+
+def _improvised(trial: Trial, caller: SimulatedCaller, trace: Trace) -> Iterable[Utterance]:
+    """Each is made once the last has been answered. The goal's expectations hold for none of them alone."""
+    goal = replace(trial.play.clips[0], expect=(), expect_calls=None)
+    while text := caller.answer("".join(turn.reply for turn in turn_figures(trace.events)[-1:])):
+        yield _utterance(trial, replace(goal, text=text), None, f"{goal.goal} {len(caller.said)}")
+
+
+def _utterance(trial: Trial, clip: Clip, sound: Sound | None, name: str) -> Utterance:
+    setup = trial.play.point.setup
+    channel = SimulatedChannel(setup.conditions, f"{setup.settings.sampling.seed} {name} {trial.play.repeat}")
+    if setup.types(clip):
+        return Utterance(replace(clip, typed=True), np.zeros(0, np.float32), experiments.RATE, channel)
+    samples, rate = sound or _speak(setup.conditions.user_voice, setup.language(clip), clip.text or "")
+    samples = overlap.excerpt(clip, samples, rate) if clip.kind else samples
+    if trial.noise:
+        channel.add_noise(*trial.noise, samples, rate)
+    return Utterance(clip, samples, rate, channel)
 
 
 @functools.lru_cache(maxsize=128)
@@ -111,6 +144,8 @@ def _speak(voice: str | None, language: str, text: str) -> Sound:
 
 def _turns(trial: Trial, clip: Clip, samples: Samples, rate: int) -> list[tuple[Span, Row]]:
     """When each of the clip's turns is spoken, in seconds into it, and what its labels say."""
+    if clip.typed:
+        return [((0.0, 0.0), {"typed": True, "text": experiments.spoken_words(clip.text or "")})]
     if clip.turns and (agent := trial.sounds[-1]):
         return [
             (
@@ -132,11 +167,12 @@ def _say(
     caller: Caller, clip: Clip, samples: Samples, turns: Sequence[tuple[Span, Row]]
 ) -> Iterator[list[PlayedTurn]]:
     """Play a clip, and tell the trace who was audible when."""
-    session, origin = caller.conversation.session, caller.now + LEAD
+    session, origin = caller.conversation.session, caller.now + (0.0 if clip.typed else LEAD)
     spans = [(origin + start, origin + end) for (start, end), _ in turns]
     for span in spans:
         session.emit(Audible("user", (span,)))
-    playback = caller.take_turn(samples, spans[-1][1] - origin)
+    (_, end), last = turns[-1]
+    playback = caller.send(last["text"]) if clip.typed else caller.take_turn(samples, end)
     for reply in playback.replies:
         session.emit(Audible("reply", tuple(reply.spans), tuple(reply.underruns)))
     failed_at, cause = _first_fault(playback)

@@ -9,6 +9,7 @@ from toolkit.analysis import quality
 from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.bench.playing import PlayedTurn
 from toolkit.analysis.bench.scoring import error_figures, score_reply
+from toolkit.analysis.bench.tasks import judge_calls, recorded_calls
 from toolkit.analysis.latency import turn_figures
 from toolkit.analysis.results import Row
 from toolkit.analysis.setups import Setup
@@ -40,6 +41,9 @@ def turn_rows(
         }
         language = setup.language(clip, *(e.language for e in only(ev.Transcript, events) if e.final))
         transcribes = row["transcript"] or not (engine.capabilities.duplex or replied)
-        if row["text"] and transcribes and not clip.turns:
+        if row["text"] and transcribes and not (clip.turns or clip.typed):
             row |= error_figures(quality.word_error(row["text"], row["transcript"], language), "word_error")
+        if engine.tools or figures.calls:
+            row["calls"] = recorded_calls(figures.calls, trace.events)
+        row |= judge_calls(clip, [row], language)
         yield row | score_reply(row, clip, *join_sound(events if replied else (), "reply"), language, options)

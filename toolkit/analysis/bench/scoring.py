@@ -6,6 +6,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from numbers import Real
 from typing import Any
 
@@ -21,7 +22,7 @@ from toolkit.events import Samples
 from toolkit.models.hub import first_line, loading
 from toolkit.models.parts import find
 
-OFFERED = ("transcript", "reply", "audio", "rate", "row")  # a score takes those that it names
+OFFERED = ("transcript", "reply", "audio", "rate", "row", "calls")  # a score takes those that it names
 
 
 def check_scoring(options: BenchOptions) -> None:
@@ -40,11 +41,14 @@ def score_reply(row: Row, clip: Clip, audio: Samples, rate: int, language: str, 
         figures |= error_figures(errors, "reply_word_error")
     elif asr and spoke and clip.expect:  # the engine gave sound and no text
         reply = quality.transcribe(audio, rate, asr, language)
+    if clip.expect:
+        figures["expect"] = list(clip.expect)
     if clip.expect and (reply or not spoke):
         figures["reply_right"] = contains(reply, clip.expect, language)
     if options.naturalness and spoke:
         figures["naturalness"] = naturalness(audio, rate)
-    offered = dict(zip(OFFERED, (row["transcript"], reply, audio, rate, dict(clip.row)), strict=True))
+    values = (row["transcript"], reply, audio, rate, dict(clip.row), deepcopy(row.get("calls", [])))
+    offered = dict(zip(OFFERED, values, strict=True))
     for score in options.score:
         for name, value in _call(score, offered).items():
             taken = name in (*FIGURES, *(figure.per for figure in FIGURES.values()), *LABELS, *row, *figures)
@@ -65,7 +69,7 @@ def _answer_words(text: str, language: str) -> str:
     """Normalised clause by clause, as Whisper's normaliser would drop "(5)" and read "seven, one" as 71."""
     known = languages.language(language)
     text = re.sub(r"(?<![\w%°])[-−](?=[$€£]?\d)", " minus " if known.code == "en" else " minus", text)
-    text = re.sub(r"(?<=\d)[:.]00\b", "", text)
+    text = re.sub(r"(?<=\d)[:.]00\b", "", re.sub(r"(?i)ninth", "nineth", text))  # as the normaliser spells it
     clauses = re.split(r"[][()<>—]|[,;:!?]\s|(?<=\w\w)\.\s", text)
     words = (" " if known.spaced else "").join(quality.normalise(clause, language) for clause in clauses)
     return " ".join("one" if word == "1" else word for word in re.sub(r"[$€£¢%]", r" \g<0> ", words).split())

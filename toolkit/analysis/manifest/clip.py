@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ class LabelledTurn(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
-    """A user's turn, a sound over a reply, or a whole call. Times are seconds into what `read` gives."""
+    """A user's turn, a sound over a reply, a whole call or a goal. Times are seconds into its sound."""
 
     name: str  # results know the clip by this
     path: Path | None  # without one, a voice speaks `text`
@@ -51,12 +52,24 @@ class Clip:
     agent: Path | None = None  # the other side of a call that has a file for each
     output: Path | None = None  # where Full-Duplex-Bench looks for the system's side
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # as the manifest has it
+    line: int | None = field(default=None, compare=False, repr=False)  # and where
+    expect_calls: Sequence[Mapping[str, Any]] | None = field(default=None, hash=False)  # empty means no call
+    typed: bool = False  # `text` is sent as a message
+    goal: str | None = None  # of a simulated caller, who holds a whole conversation and opens with any `text`
+    facts: str | None = None  # that the caller knows
+    script: tuple[str, ...] = ()  # what such a caller said, to be said again
+    repeat: int = 0  # in which it did, since that chose the noise
 
     def __post_init__(self) -> None:
-        require(self.path or self.text, "there is no path under 'audio', and no 'text' to speak")
-        for text in (self.name, self.text, self.conversation, self.language, *self.expect):
+        require(self.path or self.text or self.goal, "there is no path under 'audio', and no 'text' to speak")
+        require(not (self.path and self.goal), "a goal is played by a simulated caller, and takes no audio")
+        if self.expect_calls is not None:
+            require(not (self.kind or self.turns), "an overlap or a recorded call takes no expect_calls")
+            _check_calls(self.expect_calls)
+        texts = (self.name, self.text, self.conversation, self.language, self.goal, self.facts)
+        for text in (*texts, *self.expect, *self.script):
             check_text(text or "", "text")
-        for name in ("speech_end", "onset", "offset", "channel"):
+        for name in ("speech_end", "onset", "offset", "channel", "repeat"):
             require((getattr(self, name) or 0) >= 0, f"{name} must be 0 or more, not {getattr(self, name)}")
         require(self.duration is None or self.duration > 0, f"duration must be above 0, not {self.duration}")
         require(self.until is None or self.until > (self.onset or 0), "until must be later than onset")
@@ -67,7 +80,18 @@ class Clip:
         """All that a play's figures depend on, beside the sound. Labels that are not set add nothing."""
         names = ("conversation", "expect", "kind", "onset", "until", "turns")
         given = [(name, value) for name in names if (value := getattr(self, name)) not in (None, ())]
+        given += [(n, v) for n in ("typed", "goal", "facts", "script", "repeat") if (v := getattr(self, n))]
+        given += [("expect_calls", self.expect_calls)] * (self.expect_calls is not None)
         return (self.text, self.speech_end, *given)
+
+    @property
+    def expects(self) -> bool:
+        return bool(self.expect) or self.expect_calls is not None
+
+    @property
+    def place(self) -> str:
+        """Its row, for a message."""
+        return f"line {self.line}" if self.line else one_line(self.name)
 
     @property
     def origin(self) -> dict[str, str]:
@@ -98,3 +122,22 @@ class Clip:
                 f"{one_line(self.name)} lasts {seconds:.2f} s, but its {label} is {time} s.",
             )
         return samples, rate
+
+
+def _check_calls(calls: object) -> None:
+    form = 'expect_calls must be a list such as [{"name": "reserve", "arguments": {"day": "Friday"}}], or []'
+    if not isinstance(calls, list | tuple):
+        raise InputError(f"{form}, not {calls!r:.60}")
+    for call in calls:
+        require(
+            isinstance(call, dict)
+            and set(call) <= {"name", "arguments", "optional"}
+            and isinstance(call.get("name"), str)
+            and isinstance(call.get("arguments", {}), dict)
+            and isinstance(call.get("optional", False), bool),
+            f"{form}; it holds {call!r:.80}",
+        )
+    try:
+        json.dumps(calls, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"expect_calls may hold only what JSON can: {error}") from error

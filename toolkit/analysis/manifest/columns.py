@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
+import json
 import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +18,17 @@ import yaml
 
 from toolkit.analysis.manifest.calls import read_turns
 from toolkit.analysis.manifest.clip import KINDS, MISSING, Clip
-from toolkit.analysis.manifest.rows import AUDIO_SUFFIXES, COLUMN_OF, COLUMNS, Rows, is_audio
+from toolkit.analysis.manifest.rows import AUDIO_SUFFIXES, COLUMN_OF, COLUMNS, Rows, is_audio, once_each
 from toolkit.errors import InputError, require
 from toolkit.generation.message import check_text
 from toolkit.io.typed_text import field_name, number, unique_fields
 
 NUMBERS = ("speech_end", "onset", "until", "offset", "duration", "channel")
 AUDIO_FOLDERS = ("", "clips", "wavs", "wav", "audio", "data")  # Common Voice has clips, LJSpeech wavs
+TRUTH = {
+    **dict.fromkeys(("true", "yes", "y", "x", "1", "1.0", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso", *MISSING), False),
+}
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _KIND = re.compile(  # without marks; the words outside a group mean an ordinary turn
     r"(?:user)?(?:(?P<backchannel>backchannel)|(?P<interruption>interrupt(?:ion)?|bargein)|"
@@ -37,7 +44,7 @@ def to_clips(rows: Rows, folder: Path) -> list[Clip]:
     spellings: dict[str, str] = {}
     for line, row in rows:
         try:
-            clip = _clip(row, folder, ids)
+            clip = _clip(row, folder, ids, line)
             if label := unicodedata.normalize("NFC", clip.conversation or ""):
                 first = spellings.setdefault(
                     unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
@@ -87,7 +94,7 @@ def _id_column(rows: list[dict[str, Any]], folder: Path) -> str | None:
     return None
 
 
-def _clip(row: Mapping[str, Any], folder: Path, ids: str | None) -> Clip:
+def _clip(row: Mapping[str, Any], folder: Path, ids: str | None, line: int) -> Clip:
     fields = unique_fields(row.items())
     cell = {
         column: next((fields[n] for n in names if n in fields), None) for column, names in COLUMNS.items()
@@ -103,7 +110,10 @@ def _clip(row: Mapping[str, Any], folder: Path, ids: str | None) -> Clip:
         _text(cell[name], name) if _given(cell[name]) else None
         for name in ("conversation", "language", "kind")
     )
-    name = unicodedata.normalize("NFC", audio).replace("\\", "/") if audio else text or ""
+    goal = _text(cell["goal"], "goal") if _given(cell["goal"]) and not audio else None
+    typed = TRUTH.get(str(cell["typed"]).strip().lower())
+    require(typed is not None, f"typed must be true or false, not {cell['typed']!r:.40}")
+    name = unicodedata.normalize("NFC", audio).replace("\\", "/") if audio else goal or text or ""
     name += f":{channel:g}" if channel else ""
     name += f"@{round(start, 3)}" if (start := (offset or 0) + (onset or 0)) else ""
     words = cell["words"].strip() if isinstance(cell["words"], str) else ""
@@ -126,7 +136,45 @@ def _clip(row: Mapping[str, Any], folder: Path, ids: str | None) -> Clip:
         turns=read_turns(locate(words, folder), int(channel or 0)) if is_call else (),
         agent=locate(str(cell["agent"]).strip(), folder) if _given(cell["agent"]) else None,
         row=row,
+        line=line,
+        expect_calls=_calls(cell["expect_calls"]),
+        typed=bool(typed),
+        **(_caller(goal, cell) if goal else {}),
     )
+
+
+def _caller(goal: str, cell: Mapping[str, Any]) -> dict[str, Any]:
+    facts, script = cell["facts"], _structure(cell["script"], "script") or []
+    require(isinstance(script, list), "script must be a list of what the caller says")
+    return {
+        "goal": goal,
+        "facts": json.dumps(facts, ensure_ascii=False)
+        if isinstance(facts, dict | list)
+        else _text(facts, "facts"),
+        "script": tuple(filter(None, (_text(said, "script") for said in script))),
+        "repeat": int(number(cell["repeat"], "repeat")) if script and _given(cell["repeat"]) else 0,
+    }
+
+
+def _calls(value: object) -> Any:
+    require(
+        not re.fullmatch(r"(?i)'\s*none\s*'", repr(value)), "write [] for no calls, or leave the cell empty"
+    )
+    calls = _structure(value, "expect_calls")
+    return [calls] if isinstance(calls, dict) else calls
+
+
+def _structure(value: object, column: str) -> Any:
+    """JSON in a cell. A spreadsheet may have curled or doubled its quotes, and pandas writes Python."""
+    if not (isinstance(value, str) and _given(value)):
+        return value if _given(value) else None
+    straight = re.sub("[“”„]", '"', text := " ".join(value.split()))
+    for spelling in (text, straight, straight.strip('"').replace('""', '"'), re.sub("[‘’]", "'", straight)):
+        with suppress(json.JSONDecodeError, RecursionError):
+            return json.loads(spelling, object_pairs_hook=once_each)
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return ast.literal_eval(spelling)
+    raise InputError(f"{column} is not valid JSON: {text!r:.80}")
 
 
 def _given(value: object) -> bool:

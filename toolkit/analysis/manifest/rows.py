@@ -23,8 +23,10 @@ COLUMNS = {  # each with the names that data sets give it, best first
     "speech_end": ("speech_end", "speech_end_s", "speech_end_seconds"),
     "conversation": ("conversation", "conversation_id"),
     "expect": ("expect", "expected"),
+    "expect_calls": ("expect_calls", "expected_calls", "expect_call", "expected_call", "expected_tool_calls"),
     "language": ("language", "lang", "locale", "source_lang"),
     **{name: (name,) for name in ("kind", "onset", "until", "offset", "duration", "channel", "words")},
+    **{name: (name,) for name in ("typed", "goal", "facts", "script", "repeat")},
 }  # fmt: skip
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm", ".aiff", ".aif", ".caf")
 DELIMITERS = ",;\t|"
@@ -60,7 +62,7 @@ def read_rows(text: str) -> Rows:
 
 def json_rows(text: str) -> Rows:
     """Objects one after another or in a list, each on any number of lines."""
-    decoder = json.JSONDecoder(object_pairs_hook=_once_each, strict=False)
+    decoder = json.JSONDecoder(object_pairs_hook=once_each, strict=False)
     between = re.compile(r"(?:[\s,\[\]]+|(?:#|//).*)*+")
     rows, position, counted, line = [], 0, 0, 1
     while (gap := between.match(text, position)) and (position := gap.end()) < len(text):
@@ -76,7 +78,7 @@ def json_rows(text: str) -> Rows:
     return rows
 
 
-def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for key, value in pairs:
         require(row.setdefault(key, value) is value, f"{key!r} is given twice")
@@ -113,14 +115,14 @@ class _Header(NamedTuple):
 
 
 def _find_header(lines: list[str]) -> _Header | None:
-    """The first line that names an audio or a text column, unless a later one stands over recordings."""
+    """The first line that names audio, text or a goal, unless a later one stands over recordings."""
     written = ((n, line) for n, line in enumerate(lines, 1) if re.match(r"(?!# )\W*\w", line))
     top = [_Header.of(*each) for each in islice(written, MAX_TITLE_LINES)]
     found = None
     for above, this, below in zip([None, *top], top, [*top[1:], None], strict=False):
         several = len(this.columns) > 1
         is_row = above and this.continues(above) and (found or not several)
-        if is_row or not this.columns & {"audio", "text"}:
+        if is_row or not this.columns & {"audio", "text", "goal"}:
             continue
         over_audio = this.cells[1:] and "audio" in this.columns and below and any(map(is_audio, below.cells))
         if over_audio or (several and not found):
@@ -133,7 +135,7 @@ def _table_rows(lines: list[str], header: _Header) -> Rows:
     width, names = len(header.cells), list(map(field_name, header.cells))
     for name in COLUMN_OF:
         require(names.count(name) < 2, f"there are two columns named {name!r}")
-    sentences = width == 1 and header.columns == {"text"}  # whose commas are text
+    sentences = width == 1 and header.columns in ({"text"}, {"goal"})  # whose commas are text
     header = header._replace(delimiter="\t") if sentences else header
     try:
         records = list(_records(lines, header, csv.QUOTE_MINIMAL))

@@ -60,7 +60,7 @@ class Results:
 
     @property
     def errors(self) -> list[Row]:
-        """The plays that failed. They count in no figure."""
+        """The plays that failed. They count in no figure, but a conversation with one is not `task_right`."""
         return [row for row in self.rows if row.get("error")]
 
     @property
@@ -71,9 +71,8 @@ class Results:
     @property
     def figures(self) -> list[str]:
         """The figures that have any value, and then the user's own."""
-        return [
-            name for name in (*FIGURES, *self._scores) if any(row.get(name) is not None for row in self.rows)
-        ]
+        rows = [row for own in self._by_setup.values() for row in own]
+        return [name for name in (*FIGURES, *self._scores) if any(row.get(name) is not None for row in rows)]
 
     @property
     def objectives(self) -> list[str]:
@@ -92,6 +91,8 @@ class Results:
             notes.append(
                 f"Measured while other programs took the cores, so too slow: {counted(busy, 'play')}."
             )
+        if raised := sum(bool(row.get("tool_failed") and row.get("calls_right")) for row in self.rows):
+            notes.append(f"The calls were right, but a tool gave an error: {counted(raised, 'play')}.")
         return notes
 
     def estimate(self, figure: str, setup: str | None = None, statistic: Statistic | None = None) -> Estimate:
@@ -231,7 +232,7 @@ class Results:
         groups: dict[str, list[Row]] = {}
         for row in self.rows:
             groups.setdefault(row["setup"], []).append(row)
-        return groups
+        return {setup: _with_pass_k(rows) for setup, rows in groups.items()}
 
 
 def side_by_side(named: Mapping[str, Results]) -> Results:
@@ -246,9 +247,34 @@ def side_by_side(named: Mapping[str, Results]) -> Results:
     return Results(rows, {"runs": {name: results.meta for name, results in named.items()}})
 
 
+def failed_tasks(results: Results) -> list[list[Row]]:
+    """The turns of each conversation in which an expectation did not hold."""
+    plays: dict[str, list[Row]] = {}
+    for row in results.rows:
+        plays.setdefault(play_name(row), []).append(row)
+    return [turns for turns in plays.values() if any(row.get("task_right") is False for row in turns)]
+
+
+def play_name(row: Row) -> str:
+    """Its conversation or clip, with its setup and repeat where those tell it from others."""
+    notes = [row["setup"]] * bool(row["values"]) + [f"repeat {row['repeat'] + 1}"] * bool(row["repeat"])
+    return ", ".join([str(row.get("conversation") or row["clip"]), *notes])
+
+
 def unit_of(row: Row) -> str:
     """The conversation, call or speaker that a turn is from, or else its clip."""
     return next((f"{name} {row[name]}" for name in UNITS if row.get(name) is not None), "")
+
+
+def _with_pass_k(rows: list[Row]) -> list[Row]:
+    """It stands in the first repeat of each conversation that was played in all of them."""
+    tries: dict[str, list[bool]] = {}
+    for row in rows:
+        if row.get("task_right") is not None:
+            tries.setdefault(row["clip"], []).append(row["task_right"])
+    k = max(map(len, tries.values()), default=0)
+    whole = {clip: all(own) for clip, own in tries.items() if len(own) == k > 1}
+    return [row | {"pass_k": whole.pop(row["clip"])} if row["clip"] in whole else row for row in rows]
 
 
 def _statistics(name: str) -> list[Statistic]:

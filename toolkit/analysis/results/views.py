@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from toolkit.analysis.figures import FIGURES, Figure, describe
-from toolkit.analysis.results import Results
+from toolkit.analysis.names import counted
+from toolkit.analysis.results import Results, Row, failed_tasks, play_name
 from toolkit.analysis.results.statistics import MIN_UNITS
 from toolkit.analysis.tables import Table, cell
 
 Heading = Callable[[Figure], str]
 
+MAX_FAILURES = 20  # in one table
 INTERVALS = (
     f"Brackets hold 95% intervals, which need {MIN_UNITS} conversations, calls, speakers or single clips."
 )
@@ -74,6 +77,73 @@ def curve(results: Results, heading: Heading = in_words) -> Table:
             waits = row.wait_ms, row.wait_p50_ms, row.wait_p90_ms
             rows.append([row.judge, row.min_patience, row.max_patience, 100 * row.premature, *waits])
     return Table("Cut-ins against waiting time", rows, "Replayed at each patience.")
+
+
+def failures(results: Results, heading: Heading = in_words) -> Table:
+    """The first wrong turn of each failed conversation. Without rows unless calls were expected."""
+    failed = failed_tasks(results) if "calls_right" in results.figures else []
+    rows: list[Sequence[object]] = []
+    for turns in failed[:MAX_FAILURES]:
+        row = next((row for row in turns if _is_wrong(row)), turns[-1])
+        called = _called(turns if row.get("goal") else [row])
+        rows.append(
+            [play_name(row), row.get("turn"), row.get("transcript"), called, _outcome(row), _expected(row)]
+        )
+    header = ["Conversation", "Turn", "Heard", "Called", "Replied", "Expected"]
+    note = f"The first wrong turn of {len(rows):,} of {counted(len(failed), 'failed conversation')}."
+    return Table("Failed conversations", rows and [header, *rows], note)
+
+
+def conversation(turns: Sequence[Row]) -> Table:
+    rows: list[list[object]] = [["Turn", "Said", "Heard", "Called", "Replied", "Expected", "Right"]]
+    for row in turns:
+        right = False if _is_wrong(row) else row.get("calls_right") or row.get("reply_right")
+        heard = "(typed)" if row.get("typed") else row.get("transcript")
+        rows.append(
+            [row.get("turn"), row.get("text"), heard, _called([row]), _outcome(row), _expected(row), right]
+        )
+    goal = turns[0].get("goal")
+    note = f"The caller's goal: {goal} What is expected holds for all the turns together." if goal else ""
+    return Table(f"Failed: {play_name(turns[0])}", rows, note)
+
+
+def _is_wrong(row: Row) -> bool:
+    return bool(row.get("error")) or False in (row.get("calls_right"), row.get("reply_right"))
+
+
+def _outcome(row: Row) -> object:
+    return f"The play failed: {row['error']}" if row.get("error") else row.get("reply")
+
+
+def _called(turns: Sequence[Row]) -> str:
+    return "; ".join(filter(None, (_calls(row.get("calls")) for row in turns))) or "no call"
+
+
+def _expected(row: Row) -> str:
+    calls = [_calls(row["expect_calls"]) or "no call"] if "expect_calls" in row else []
+    return "; ".join(calls + ([f"a reply with {_json(row['expect'])}"] if "expect" in row else []))
+
+
+def _calls(calls: object) -> str:
+    """As in `reserve(day="Friday")`. What is not of the usual form is shown as JSON."""
+
+    def written(call: Row) -> str:
+        given = ", ".join(f"{name}={_json(value)}" for name, value in call.get("arguments", {}).items())
+        note = (
+            f", which failed: {call['error']}"
+            if "error" in call
+            else ", optionally" * call.get("optional", 0)
+        )
+        return f"{call['name']}({given}){note}"
+
+    try:
+        return "; ".join(map(written, calls or ()))  # type: ignore[call-overload]
+    except (TypeError, AttributeError, LookupError):
+        return _json(calls)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _interval(figure: Figure, value: float, low: float, high: float, signed: bool = False) -> str:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from toolkit.analysis import booking
 from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.bench.playing import Play
 from toolkit.analysis.bench.runner import Loader, Runner
@@ -20,10 +21,10 @@ from toolkit.analysis.conditions import Conditions
 from toolkit.analysis.gates import Gates
 from toolkit.analysis.manifest import Clip, read_manifest
 from toolkit.analysis.results import Results, Row
-from toolkit.analysis.results_file import key
+from toolkit.analysis.results_file import is_results, key, stored_scripts, with_earlier_turns
 from toolkit.analysis.setups import Setup, label, loads_models
 from toolkit.analysis.sweep import header, resuming
-from toolkit.analysis.sweep.checks import check_plays, provided
+from toolkit.analysis.sweep.checks import check_plays, check_tasks, provided
 from toolkit.analysis.sweep.duplex_outputs import check_places, save_output, withdraw_output
 from toolkit.analysis.sweep.grid import check_grid, points
 from toolkit.analysis.sweep.plan import plan, read_scripts
@@ -31,7 +32,7 @@ from toolkit.analysis.sweep.schedule import measure
 from toolkit.engine import Engine
 from toolkit.errors import ToolkitError, require
 from toolkit.generation.chat import Settings
-from toolkit.io.output import PathLike, one_line, write_each
+from toolkit.io.output import PathLike, make_folder, one_line, write_each
 from toolkit.models.loading import load_engine
 from toolkit.models.options import DEFAULT_ENGINE, EngineOptions
 from toolkit.redaction import redact
@@ -74,8 +75,12 @@ def sweep(
     models = engine if isinstance(engine, EngineOptions) else EngineOptions()
     models = EngineOptions(engine) if isinstance(engine, str) else models
     base = Setup(models, settings or Settings(), turn_taking or TurnTaking(), conditions or Conditions())
+    if isinstance(clips, str | os.PathLike):
+        source, base = booking.stand_in(clips, base)
+        listed = stored_scripts(source) if source.is_file() and is_results(source) else read_manifest(source)
+    else:
+        listed = list(clips)
     setups, runner = points(grid, base), Runner(_loader(engine, grid, load, cluster), options)
-    listed = read_manifest(clips) if isinstance(clips, str | os.PathLike) else clips
     plays = plan(read_scripts(listed, options.limit, options.max_seconds), setups, options.repeats)
     order = [row for play in plays for row in play.rows]
     gates = gates or Gates()
@@ -100,15 +105,19 @@ def sweep(
         revisions = {engines.get(row["setup"]): row.get("models") for row in rows.values()}
         outputs = {} if options.curve else _outputs(todo, len(setups) > 1)
         check_places(outputs.values())
-        check_plays(todo, runner, local=not (cluster and cluster.address), by_name=runner.load is load_engine)
+        local, by_name = not (cluster and cluster.address), runner.load is load_engine
+        check_tasks(todo, runner, local, by_name)
+        check_plays(todo, runner, local, by_name)
+        traces = options.traces or (Path(out).with_name(f"{Path(out).stem}-traces") if out else None)
 
         def results() -> Results:
-            return Results([rows[key(row)] for row in order if key(row) in rows], earlier.meta)
+            done = (rows[key(row)] for row in order if key(row) in rows)
+            return Results([turn for row in done for turn in with_earlier_turns(row, rows)], earlier.meta)
 
         report, left = progress or (lambda *_: None), {key(row) for play in todo for row in play.rows}
         report(len(order) - len(left), len(order))
         try:
-            for row in stack.enter_context(closing(_rows(todo, runner, cluster, outputs))):
+            for row in stack.enter_context(closing(_rows(todo, runner, cluster, outputs, traces))):
                 if row.get("error"):
                     log.warning("Failed on %s: %s", one_line(row["clip"]), row["error"])
                 elif out:
@@ -146,18 +155,26 @@ def _outputs(plays: list[Play], several: bool) -> dict[object, Path]:
 
 
 def _rows(
-    plays: list[Play], runner: Runner, cluster: Cluster | None, outputs: Mapping[object, Path]
+    plays: list[Play],
+    runner: Runner,
+    cluster: Cluster | None,
+    outputs: Mapping[object, Path],
+    traces: PathLike | None,
 ) -> Generator[Row, None, None]:
     """Each as it is measured, once its trace and its sound are on the disk."""
     unloaded: ToolkitError | None = None
+    tasks = {key(rows[-1]) for rows, _, clips in plays if any(clip.expects for clip in clips)}
     with closing(measure(plays, runner, cluster)) as outcomes:
         for rows, trace, sound, error in outcomes:
             unloaded, files, writers = unloaded or error, {}, []
-            if trace is not None and runner.options.traces:
+            if rows and rows[-1].get("error") and key(rows[-1]) in tasks and not runner.options.curve:
+                rows[-1]["task_right"] = False  # else an agent would gain by failing where it is wrong
+            if trace is not None and traces:
+                make_folder(traces)
                 first = rows[0]
                 stem = re.sub(r"[^\w-]+", "_", Path(first.get("conversation") or first["clip"]).stem)[:40]
                 trace.meta |= {name: first[name] for name in ("setup", "clip", "repeat")}
-                files["trace"] = str(Path(runner.options.traces, f"{stem}-{_tag(first)}.jsonl"))
+                files["trace"] = str(Path(traces, f"{stem}-{_tag(first)}.jsonl"))
                 writers.append(functools.partial(trace.save, files["trace"]))
             path = outputs.get(key(rows[0])) if rows else None
             if path and sound:

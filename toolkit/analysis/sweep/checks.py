@@ -11,15 +11,18 @@ from toolkit.analysis.bench.options import BenchOptions
 from toolkit.analysis.bench.playing import Play
 from toolkit.analysis.bench.runner import Runner
 from toolkit.analysis.bench.scoring import check_scoring
+from toolkit.analysis.bench.tasks import check_expected
 from toolkit.analysis.experiments import user_voice
 from toolkit.analysis.quality import transcribe
 from toolkit.analysis.setups import Point, label
 from toolkit.analysis.user_code import own_parts
 from toolkit.errors import ToolkitError, require
+from toolkit.generation.tools import Tool
 from toolkit.io.audio_files import read_audio
 from toolkit.io.output import make_folder
 from toolkit.models.families import FAMILIES, check_options
 from toolkit.models.hub import fetch_checkpoint, loading
+from toolkit.models.llm.loading import load_tools
 from toolkit.models.loading import PRESETS
 from toolkit.models.options import EngineOptions
 from toolkit.models.parts import find, is_own
@@ -48,20 +51,63 @@ def check_plays(plays: Sequence[Play], runner: Runner, local: bool, by_name: boo
             _try_loading(engines, runner)
 
 
+def check_tasks(plays: Sequence[Play], runner: Runner, local: bool, by_name: bool) -> None:
+    """Typed turns, goals and expectations. A tool need be known to only one of the setups."""
+    for _, (_, setup), clips in plays:
+        for clip in clips:
+            if clip.goal or setup.types(clip):
+                plain = (clip.goal or clip.text) and not (clip.kind or clip.turns)
+                require(plain, f"{clip.place}: only a turn with text can be typed")
+                require(not runner.options.curve, f"{clip.place}: --curve takes no typed turn or goal")
+            require(
+                not (setup.types(clip) and _is_duplex(setup.models)),
+                f"{clip.place}: a model that takes its own turns reads no typed one; "
+                "a Realtime server does with --part-option model.turn_detection=ours",
+            )
+            if clip.goal and not clip.script:
+                named = setup.conditions.user_llm or setup.conditions.user_llm_url
+                require(
+                    named, f"{clip.place}: a goal needs a caller's model; give --user-llm or --user-llm-url"
+                )
+                if local:
+                    runner.caller_model(setup.conditions)
+    if expecting := {clip.name: clip for play in plays for clip in play.clips if clip.expect_calls}:
+        tools: list[Tool] = []
+        for point in {label(play.point.engine): play.point for play in plays}.values():
+            if by_name or not local:
+                tools += load_tools(point.setup.models.tools)
+            elif isinstance(engine := runner.engine(point), ToolkitError):
+                raise engine
+            else:
+                tools += engine.tools
+        for clip in expecting.values():
+            check_expected(clip, tools)
+
+
+def _is_duplex(options: EngineOptions) -> bool:
+    ours = options.part_values("model").get("turn_detection") == "ours"
+    return options.engine in ("moshi", "moshi-remote", "minicpm", "realtime") and not ours
+
+
 def provided(plays: Sequence[Play], options: BenchOptions) -> set[str]:
     """The options that are set and the columns that are filled, of those that figures may need."""
-    values = [vars(options), *(vars(clip) | {"words": clip.turns} for play in plays for clip in play.clips)]
+    values = [vars(options) | {"repeats": options.repeats > 1}]
+    for clip in (clip for play in plays for clip in play.clips):
+        values.append(vars(clip) | {"words": clip.turns, "expect_calls": clip.expect_calls is not None})
+        values.append({"text": clip.goal})
     return {name for each in values for name, value in each.items() if value}
 
 
 def _check_conditions(plays: Sequence[Play]) -> None:
-    conditions = {play.point.setup.conditions for play in plays}
+    conditions = [play.point.setup.conditions for play in plays]
     noises = {each.noise for each in conditions if each.noise}
     require(noises or all(each.snr is None for each in conditions), "--snr needs --noise")
     for noise in noises:
         require(read_audio(noise)[0].any(), f"the noise in {noise} is silent")
     scripted = [(play.point.setup, clip) for play in plays for clip in play.clips if not clip.path]
-    for voice, language in {(s.conditions.user_voice, s.language(clip)) for s, clip in scripted}:
+    for voice, language in {
+        (s.conditions.user_voice, s.language(clip)) for s, clip in scripted if not s.types(clip)
+    }:
         user_voice(voice, language)
 
 

@@ -143,7 +143,7 @@ def _typed(name: str, value: Any) -> Any:
     if type(None) in get_args(option.hint) and str(value).strip().lower() in NOTHING:
         return None
     if option.kind is str:
-        is_part = name in ROLES and not isinstance(value, str | os.PathLike | int | float)
+        is_part = name in (*ROLES, "user_llm") and not isinstance(value, str | os.PathLike | int | float)
         return (
             value if is_part else replace(option, hint=option.hint if option.choices else str).convert(value)
         )

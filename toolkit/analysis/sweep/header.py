@@ -125,4 +125,5 @@ def _values(setup: Setup, options: BenchOptions) -> Row:
 
 
 def _own_code(setups: Sequence[Point], options: BenchOptions) -> list[object]:
-    return [*(part for point in setups for part in own_parts(point.setup.models)), *options.score]
+    parts = (part for _, setup in setups for part in own_parts(setup.models, setup.conditions))
+    return [*parts, *options.score]

@@ -90,10 +90,10 @@ def _conversations(clips: Iterable[Clip]) -> list[list[Clip]]:
         names.add(clip.name)
         group = groups.setdefault((clip.conversation is None, clip.conversation or clip.name), [])
         group.append(clip)
-        alone = any(one.kind or one.turns for one in (group[0], clip))
+        alone = any(one.kind or one.turns or one.goal for one in (group[0], clip))
         require(
             not (alone and group[1:]),
-            f"{one_line(clip.name)} shares its conversation, as a call or an overlap cannot",
+            f"{one_line(clip.name)} shares its conversation, as a call, an overlap or a goal cannot",
         )
     return list(groups.values())
 
@@ -117,6 +117,9 @@ def _turns(clips: Sequence[Clip], digests: Sequence[str]) -> list[Row]:
     ]
     if first.turns:
         rows = [rows[0] | {"clip": f"{first.name}#{number}"} for number, _ in enumerate(first.turns, 1)]
+    elif first.goal:  # its earlier turns are not known yet
+        name = first.conversation or first.name
+        return [rows[0] | {"clip": name, "conversation": name, "turn": 1, "goal": first.goal}]
     elif not first.conversation:
         return rows
     name = first.conversation or first.name

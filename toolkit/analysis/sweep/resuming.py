@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from toolkit.analysis.names import counted
 from toolkit.analysis.results import Results, Row
-from toolkit.analysis.results_file import encode, load_results, save_results
+from toolkit.analysis.results_file import encode, goal_of, load_results, save_results
 from toolkit.analysis.setups import OPTIONS
 from toolkit.errors import InputError, require
 from toolkit.io.output import PathLike, cause, check_writable, one_line
@@ -129,10 +129,11 @@ def reusable(path: PathLike, stored: Results, digests: Mapping[str, str]) -> lis
     """The rows that need not be measured again, given each clip's digest. Failed plays are tried again."""
     rows = [row for row in stored.rows if not row.get("error")]
     for row in rows:
-        fate = "has changed since" if row["clip"] in digests else "is not among these clips"
+        clip = goal_of(row) or row["clip"]
+        fate = "has changed since" if clip in digests else "is not among these clips"
         require(
-            digests.get(row["clip"]) == row.get("digest"),
-            f"{one_line(path)} holds results for {one_line(row['clip'])}, which {fate}: {REMEDY}.",
+            digests.get(clip) == row.get("digest"),
+            f"{one_line(path)} holds results for {one_line(clip)}, which {fate}: {REMEDY}.",
         )
     return rows
 

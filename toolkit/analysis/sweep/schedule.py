@@ -38,7 +38,8 @@ def measure(plays: list[Play], runner: Runner, cluster: Cluster | None) -> Gener
 
     if cluster and plays:
         setups = {play.rows[0]["setup"]: play.point.setup for play in plays}
-        yield from measure_on(cluster, runner, trials(plays), list(setups.values()))
+        unloaded = Runner(runner.load, runner.options)  # the checks may have loaded models into ours
+        yield from measure_on(cluster, unloaded, trials(plays), list(setups.values()))
     else:
         for batch in _batches(plays, runner):
             yield from _with_replays(rounds(batch), lambda own: runner.measure(list(trials(own))), runner)
