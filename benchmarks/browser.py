@@ -49,7 +49,7 @@ TAP = Path(__file__).with_name("browser_tap.js")
 RATE = 24_000
 LEAD = 1.0  # seconds of silence before a clip
 SETTLE = 3.0  # seconds for a new browser to finish starting
-PANEL = "(document.querySelector('.jp-OutputArea [data-lm-suppress-shortcuts]')?.shadowRoot ?? document)"
+PANEL = "(document.querySelector('.talk-widget')?.shadowRoot ?? document)"
 START = f"{PANEL}.querySelector('[data-id=start]:enabled')"
 REPLY_OVER = f"{PANEL}.querySelector('[data-state=waiting]')"
 SOUNDED = "tap.blocks.some((block) => block.subarray(-128).some(Boolean))"

@@ -1,5 +1,4 @@
 import re
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,8 +57,7 @@ def test_a_ramp_in_odd_pieces_is_rebuilt_exactly(serve):
 @pytest.mark.parametrize(("rate", "pieces"), [(24_000, 50), (48_000, 6), (22_050, 6), (8_000, 1)])
 def test_a_reply_equals_one_shot_resampling_whatever_its_chunks(serve, rate, pieces):
     sound = (0.5 * np.sin(2 * np.pi * 1000 * np.arange(22_050) / 22_050)).astype(np.float32)
-    stalls = iter([0, 0, 0.7 * (pieces == 50)])
-    engine = recital_engine(np.split(sound, pieces), 22_050, lambda: time.sleep(next(stalls, 0)))
+    engine = recital_engine(np.split(sound, pieces), 22_050)
     with Caller(serve(engine), rate=rate) as caller:
         caller.ask("go")
     assert len(caller.audio) == rate

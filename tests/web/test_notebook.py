@@ -143,6 +143,12 @@ def test_without_a_microphone_and_beside_a_running_cell_it_types_plays_saves_and
     page.locator("[data-id=saved]").set_input_files(tmp_path / "long")
     expect(page.locator(".bubble")).to_have_text(["long", "ago"])
 
+    with page.expect_response(lambda response: response.request.method == "PUT" and ".ipynb" in response.url):
+        part(page, "typed").press("Control+s")
+    page.reload()
+    ask(page, "still here")
+    expect(page.locator(".bubble")).to_have_text(["long", "ago", "still here", "still here"])
+
 
 def test_the_server_and_the_manuals_page_run_twice_and_work_through_jupyter_server_proxy(
     lab, notebook, visit

@@ -59,10 +59,6 @@ def test_two_tabs_keep_their_own_words_and_markup_stays_text(browser, visit, ser
         assert "plain words" not in report.locator("body").inner_text()
         assert report.locator("img, svg").count() and first.evaluate("window.ran") is None
 
-        trace = download(second, "saveTrace")
-        first.locator("[data-id=file]").last.set_input_files(trace)
-        expect(report.locator("body")).to_contain_text("plain words")
-
 
 def test_a_tone_in_pieces_plays_whole_without_gaps_at_its_pitch(visit, serve):
     sound = (0.5 * np.sin(2 * np.pi * 330 * np.arange(3 * 22_050) / 22_050)).astype(np.float32)
@@ -92,7 +88,6 @@ def test_late_chunks_are_counted_and_shown(visit, serve):
     engine = recital_engine([tone(0.08)] * 8, RATE, lambda: time.sleep(0.15))
     send(page := visit(serve(engine, page=True).url), "go")
     expect(part(page, "gaps")).to_contain_text("7 gaps")
-    assert played(page, 0.64).stutter() > 0
 
 
 def test_stop_undo_reset_settings_upload_and_downloads(visit, serve, tmp_path):

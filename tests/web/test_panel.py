@@ -57,6 +57,8 @@ def test_the_manuals_page_rates_the_turn_on_the_screen_and_keeps_its_speed(visit
         speed = page.get_by_label("number input for Speed")
         page.get_by_role("button", name="👍").click()
         expect(page.get_by_text("There is no reply yet")).to_be_visible()
+        speed.fill("")
+        expect(part(page, "message")).to_contain_text("Speed cannot be empty")
         speed.fill("2")
         ask(page, "one")
         tapped = Tapped.read(page)

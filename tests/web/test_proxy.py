@@ -47,7 +47,7 @@ def proxy(tmp_path):
 
 @pytest.mark.parametrize("stripped", [True, False])
 def test_the_page_and_its_sockets_work_under_a_prefix(serve, proxy, browser, visit, http, stripped):
-    (location,) = (code for kind, code in blocks(ROOT / "docs" / "demo.md") if kind == "nginx")
+    (location,) = (code for kind, code in blocks(ROOT / "docs" / "hosting.md") if kind == "nginx")
     if not stripped:
         location = location.replace(":7860/", ":7860").replace("X-Forwarded-Prefix", "X-Other")
     server = serve(page=True, token="sesame", root_path="" if stripped else "speech/")

@@ -9,12 +9,14 @@ const HELD = "The kernel is busy: a running cell holds up the audio until it end
 
 /** Returns the function that takes the panel away. A shadow root keeps the editor's styles and ours apart. */
 export function show(model, element, files) {
-  const [host, panel] = [make("div", ""), make("div", "speech-toolkit part")];
+  const [host, panel] = [make("div", "talk-widget"), make("div", "speech-toolkit part")];
   const theme = make("div", "", panel);
   panel.innerHTML = files["talk.html"];
   host.attachShadow({ mode: "open" }).append(make("style", "", files["style.css"], files["widget.css"]), theme);
-  host.dataset.lmSuppressShortcuts = true; // or JupyterLab takes what is typed for its commands
-  theme.addEventListener("beforeinput", (event) => event.stopPropagation()); // and swallows Enter
+  // JupyterLab would take what is typed for its commands, and swallow Enter. It keeps the keys to save and run.
+  const commands = ({ key, ctrlKey, metaKey, shiftKey }) => (key === "s" && (ctrlKey || metaKey)) || (key === "Enter" && shiftKey);
+  host.onkeydown = (event) => void host.toggleAttribute("data-lm-suppress-shortcuts", !commands(event));
+  theme.addEventListener("beforeinput", (event) => event.stopPropagation());
   element.append(host);
 
   const follow = () => theme.classList.toggle("dark", getComputedStyle(host).color.match(/\d+/g)?.[1] > 128);
