@@ -4,16 +4,18 @@ import shutil
 import socket
 import subprocess
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 from tests.fakes import RATE, until
 from tests.test_docs import ROOT, blocks
 from tests.web.browsing import ask, download, expect, part
-from tests.web.fakes import free_port
+from tests.web.fakes import Caller, free_port
 from toolkit import load_audio
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+(LOCATION,) = (code for kind, code in blocks(ROOT / "docs" / "hosting.md") if kind == "nginx")
 FOLDERS = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
@@ -45,13 +47,9 @@ def proxy(tmp_path):
         process.wait()
 
 
-@pytest.mark.parametrize("stripped", [True, False])
-def test_the_page_and_its_sockets_work_under_a_prefix(serve, proxy, browser, visit, http, stripped):
-    (location,) = (code for kind, code in blocks(ROOT / "docs" / "hosting.md") if kind == "nginx")
-    if not stripped:
-        location = location.replace(":7860/", ":7860").replace("X-Forwarded-Prefix", "X-Other")
-    server = serve(page=True, token="sesame", root_path="" if stripped else "speech/")
-    root, failed = proxy(location.replace(":7860", f":{server.port}")), []
+def test_the_page_and_its_sockets_work_under_a_prefix(serve, proxy, browser, visit, http):
+    server = serve(page=True, token="sesame")
+    root, failed = proxy(LOCATION.replace(":7860", f":{server.port}")), []
     assert [http.get(f"{root}/speech/{path}").status_code for path in ("", "healthz")] == [401, 200]
     with browser.new_context() as context:
         context.on("response", lambda response: response.ok or failed.append(response.url))
@@ -62,3 +60,12 @@ def test_the_page_and_its_sockets_work_under_a_prefix(serve, proxy, browser, vis
         expect(part(page, "figures")).to_contain_text("chunk")
         assert [cookie["path"] for cookie in context.cookies()] == ["/speech"]  # no other app gets the token
     assert not failed
+
+
+@pytest.mark.parametrize("end", ["/", ""], ids=["taken off", "left on"])
+def test_a_prefix_that_the_proxy_does_not_tell_can_be_given(serve, proxy, http, end):
+    server = serve(page=True, root_path="speech/")
+    root = proxy(LOCATION.replace(":7860/", f":{server.port}{end}").replace("X-Forwarded-Prefix", "X-Other"))
+    assert http.get(f"{root}/speech/config").json()["root"] == f"{root}/speech"
+    with Caller(SimpleNamespace(port=root.rpartition(":")[2]), "/speech/api/chat") as caller:
+        assert caller.ask("one") == "one"

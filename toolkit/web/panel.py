@@ -117,6 +117,7 @@ class TalkPanel:
     def serve(self, options: ServerOptions | None = None) -> Server:
         """Start the page on the toolkit's own server, which has its token and its sockets at the root."""
         own = self._service
+        require(not options or own.options == ServerOptions(), "give all the options to serve, or none")
         own.engine_with(None, own.parts_in(self._first))  # a wrong name is refused now
         server = Server(own.engine, options or own.options, own.settings, own.turn_taking, self._page)
         self._use(server.connections)
