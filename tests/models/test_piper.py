@@ -26,7 +26,7 @@ def test_streamed_audio_equals_the_unsplit_model(name):
     phonemes = voice.phonemes.of("Hello there.")
     ids = np.array([voice.phonemes.ids(phonemes)[0]])
     inputs = {"input": ids, "input_lengths": np.array([ids.size]), "scales": voice._scales}
-    original = Graph(locate(name)).run(None, inputs)[0].reshape(-1)
+    original = Graph(locate(name)).run(inputs)[0].reshape(-1)
     frames = voice.frames("Hello there.", np.random.default_rng(0))
 
     def streamed(context):

@@ -81,7 +81,7 @@ def test_what_is_wrong_is_named(mine, given, options, cause):
             r"no part that takes the option voice\.speed",
         ),
         ({"engine": "gemma", "part_options": ["model.x=1"]}, r"no option 'model\.x'"),
-        ({"model": "x"}, "fast takes no --model"),
+        ({"model": "x"}, "balanced takes no --model"),
         ({"engine": "moshi", "language": "de"}, "cannot converse in German; --engine balanced can"),
     ],
 )
