@@ -48,7 +48,7 @@ def simulated_run(monkeypatch, seed, slower=1.0):
     risk, plays = random.beta(1, 4, talks), 2 * len(clips)
     drift = np.exp(random.normal(0, 0.05, plays).cumsum()) * (1 + (np.arange(plays) > random.integers(plays)))
 
-    def play(engine, trial, options, trace):
+    def play(engine, trial, options, trace, caller):
         for clip in trial.play.clips:
             talk, turn = map(int, clip.name.split())
             ms = 400 * cost[talk, turn] * drift[next(ticks)] * random.lognormal(0, 0.05)
