@@ -1,4 +1,4 @@
-"""What the last release showed still works: its names, flags, routes, socket events and token log."""
+"""What the last release showed still works: its names, flags, routes, socket events and stored files."""
 
 import base64
 import json
@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 
 import toolkit
 from tests.fakes import RATE, TIMEOUT, LoudnessDetector, WordVoice, fake_engine, silence, tone
-from toolkit import Engine, StreamingSession
+from toolkit import Engine, Snapshot, StreamingSession
 from toolkit import events as ev
 from toolkit.cli import application
 from toolkit.streams.audio import resample, to_pcm16
@@ -191,6 +191,19 @@ def test_the_realtime_socket(server):
         assert not set(REALTIME_EVENTS.split()) - client.events.keys()
 
 
+def test_a_conversation_that_the_release_saved_goes_on():
+    session = StreamingSession(fake_engine())
+    session.restore(Snapshot.load(PINS / "conversation-50670d1.safetensors"))
+    greeting, question, asking, result, answer = session.history
+    assert (greeting.text, result.text, answer.text) == ("Hello.", "5", "Five.")
+    assert (asking.calls[0].name, asking.calls[0].id, result.call_id) == ("add", "c1", "c1")
+    np.testing.assert_allclose(question.audio, tone(0.02), atol=1e-6)
+    chosen = {"system": "Sois bref 🦉", "temperature": 0.5, "chunk_frames": 7, "tool_timeout": 3}
+    assert chosen.items() <= session.settings.flat().items()
+    assert session.audio_seconds == pytest.approx(0.01)  # of the turn that was still open
+    assert list(session.generate())[-1].reason == "finished"
+
+
 def read_token_log(path):
     with safe_open(path.with_suffix(".safetensors"), "numpy") as file:
         tensors = {name: file.get_tensor(name) for name in ("text", "audio")}
@@ -205,6 +218,7 @@ def test_the_token_log_is_written_as_version_1_was(tmp_path):
     header, tensors, details = read_token_log(next(tmp_path.glob("*.json")))
     old_header, old_tensors, old_details = read_token_log(PINS / "tokens-v1.json")
     assert header == old_header and old_details.keys() <= details.keys()
+    assert old_details["settings"].keys() <= details["settings"].keys()
     assert old_details["replies"][0].items() <= details["replies"][0].items()
     for name, tensor in tensors.items():
         np.testing.assert_array_equal(tensor, old_tensors[name], strict=True)
