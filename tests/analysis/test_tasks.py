@@ -132,6 +132,12 @@ def test_a_bad_row_is_refused_before_anything_is_played(tmp_path, row, cause):
     assert not engine.asked
 
 
+def test_the_order_of_an_expectations_keys_changes_no_experiment(tmp_path):
+    rows = (typed("Hello", expect_calls=[call]) for call in (CALL, dict(reversed(CALL.items()))))
+    first, second = read_manifest(manifest(tmp_path, *rows))
+    assert repr(first.labels) == repr(second.labels)
+
+
 def script(folder):
     return manifest(
         folder,

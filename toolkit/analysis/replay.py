@@ -173,7 +173,9 @@ class Caller:
         return playback
 
     def send(self, text: str) -> Playback:
-        """The same for a typed message."""
+        """The same for a typed message. The system first catches up, as it would while that is typed."""
+        while self.conversation.due() == 0:
+            self.conversation.step()
         playback = Playback(sent := self.now, start=sent)
         self.deliver(self.conversation.say(text), playback)
         self.play(np.zeros(0, np.float32), playback, lambda now: self._is_over(playback, now, now - sent))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -145,9 +146,10 @@ def _print_json(results: Results, swept: bool) -> None:
 
 
 def print_table(table: tables.Table) -> None:
-    """On a narrow terminal the figures wrap, and the names stay whole."""
+    """On a narrow terminal the figures wrap, and the names stay whole. No text can steer the terminal."""
     header, *rows = (
-        [one_line(tables.cell(value).replace("\u00a0", " ")) for value in row] for row in table.rows
+        [re.sub(r"[\x00-\x1f\x7f-\xa0]", " ", one_line(tables.cell(value))) for value in row]
+        for row in table.rows
     )
     width = None if sys.stdout.isatty() else PIPE_WIDTH
     console = Console(markup=False, emoji=False, highlight=False, width=width)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.analysis.agents import RESERVE, agent, manifest
+from tests.analysis.agents import RESERVE, agent, manifest, typed
 from tests.fakes import RATE, texts, tone
 from tests.models.remote.loopback import socket_server
 from tests.models.remote.test_realtime_service import BOTH, Service, turn
@@ -28,6 +28,14 @@ def test_a_benchmark_judges_the_calls_of_our_own_server(detection, tmp_path):
             engine = replace(engine, detector=behind.detector)
         (row,) = bench(manifest(tmp_path, row), engine).rows
     assert (row["task_right"], row["reply"].strip(), row["missed"]) == (True, "Booked 7.", False)
+
+
+@BOTH
+def test_a_typed_turn_needs_our_turn_detection(detection, tmp_path):
+    with Server(agent(tools=()), ServerOptions(port=0), page=False) as server:
+        engine = remote(f"ws://127.0.0.1:{server.port}", detection)
+        (row,) = bench(manifest(tmp_path, typed("Hello", expect_calls=[])), engine).rows
+    assert row["task_right"] if detection == "ours" else "turn_detection=ours" in row["error"]
 
 
 class Calling(Service):

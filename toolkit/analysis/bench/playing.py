@@ -82,6 +82,10 @@ def play(
     setup, sounds = trial.play.point.setup, [] if simulated else _sounds(trial)
     settings, expected = setup.settings, any(clip.expect_calls is not None for clip in trial.play.clips)
     require(engine.capabilities.tools or not expected, "expect_calls needs a model that can call tools")
+    require(
+        not (engine.capabilities.duplex and any(map(setup.types, trial.play.clips))),
+        "a duplex model reads no typed turn; a Realtime server does with model.turn_detection=ours",
+    )
     if settings.sampling.temperature:  # else every repeat would draw the same replies
         settings = settings.updated({"seed": settings.sampling.seed + trial.play.repeat})
     if trial.play.clips[0].kind and settings.system == Settings.system:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 SCRIPT, GOALS = (Path(__file__).with_name(name) for name in ("booking.csv", "booking-goals.csv"))
 SYSTEM = (
     "You answer the telephone at a restaurant. To reserve a table you need the caller's name, the day and "
-    "the number of guests. Ask for what is missing, and use your tools once you know it all. Answer briefly."
+    "the number of guests. Ask for what is missing, and use your tools once you know it all. "
+    "Answer briefly, and repeat the day when you confirm a table."
 )
 
 

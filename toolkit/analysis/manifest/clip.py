@@ -81,7 +81,8 @@ class Clip:
         names = ("conversation", "expect", "kind", "onset", "until", "turns")
         given = [(name, value) for name in names if (value := getattr(self, name)) not in (None, ())]
         given += [(n, v) for n in ("typed", "goal", "facts", "script", "repeat") if (v := getattr(self, n))]
-        given += [("expect_calls", self.expect_calls)] * (self.expect_calls is not None)
+        if self.expect_calls is not None:
+            given.append(("expect_calls", json.dumps(self.expect_calls, sort_keys=True)))
         return (self.text, self.speech_end, *given)
 
     @property
@@ -138,6 +139,6 @@ def _check_calls(calls: object) -> None:
             f"{form}; it holds {call!r:.80}",
         )
     try:
-        json.dumps(calls, allow_nan=False)
+        json.dumps(calls, allow_nan=False, sort_keys=True)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"expect_calls may hold only what JSON can: {error}") from error

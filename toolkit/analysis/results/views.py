@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 
 from toolkit.analysis.figures import FIGURES, Figure, describe
-from toolkit.analysis.names import counted
 from toolkit.analysis.results import Results, Row, failed_tasks, play_name
 from toolkit.analysis.results.statistics import MIN_UNITS
 from toolkit.analysis.tables import Table, cell
@@ -90,7 +89,9 @@ def failures(results: Results, heading: Heading = in_words) -> Table:
             [play_name(row), row.get("turn"), row.get("transcript"), called, _outcome(row), _expected(row)]
         )
     header = ["Conversation", "Turn", "Heard", "Called", "Replied", "Expected"]
-    note = f"The first wrong turn of {len(rows):,} of {counted(len(failed), 'failed conversation')}."
+    note = (
+        f"Failed conversations: {len(failed):,}. Up to {MAX_FAILURES} are listed, by their first wrong turn."
+    )
     return Table("Failed conversations", rows and [header, *rows], note)
 
 

@@ -59,11 +59,6 @@ def check_tasks(plays: Sequence[Play], runner: Runner, local: bool, by_name: boo
                 plain = (clip.goal or clip.text) and not (clip.kind or clip.turns)
                 require(plain, f"{clip.place}: only a turn with text can be typed")
                 require(not runner.options.curve, f"{clip.place}: --curve takes no typed turn or goal")
-            require(
-                not (setup.types(clip) and _is_duplex(setup.models)),
-                f"{clip.place}: a model that takes its own turns reads no typed one; "
-                "a Realtime server does with --part-option model.turn_detection=ours",
-            )
             if clip.goal and not clip.script:
                 named = setup.conditions.user_llm or setup.conditions.user_llm_url
                 require(
@@ -82,11 +77,6 @@ def check_tasks(plays: Sequence[Play], runner: Runner, local: bool, by_name: boo
                 tools += engine.tools
         for clip in expecting.values():
             check_expected(clip, tools)
-
-
-def _is_duplex(options: EngineOptions) -> bool:
-    ours = options.part_values("model").get("turn_detection") == "ours"
-    return options.engine in ("moshi", "moshi-remote", "minicpm", "realtime") and not ours
 
 
 def provided(plays: Sequence[Play], options: BenchOptions) -> set[str]:
