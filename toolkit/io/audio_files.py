@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -51,21 +51,35 @@ def read_audio(
     source: PathLike | BinaryIO, channel: int | None = None, start: float = 0.0, stop: float = math.inf
 ) -> tuple[Samples, int]:
     """One channel of a file, counted from 0, or their mix, as mono float32, and its own rate."""
+    powers: list[Samples] = []
 
     def chosen(block: AudioBlock) -> AudioBlock:
         if channel is None:
+            if len(block.channels) == 2:
+                tenths = 1 + 10 * block.channels.shape[1] // block.rate
+                frames = np.array_split(block.channels, tenths, axis=1)
+                powers.extend(np.square(frame).mean(axis=1) for frame in frames)
             return block
         count = len(block.channels)
         lacks = f"it has no channel {channel}; it has {count}, counted from 0"
         require(0 <= channel < count, f"Cannot read {_name(source)}: {lacks}.")
         return block._replace(channels=block.channels[channel : channel + 1])
 
-    return _mono(map(chosen, read_blocks(source, start, stop, MAX_SECONDS)))
+    sound = _mono(map(chosen, read_blocks(source, start, stop, MAX_SECONDS)))
+    if powers and _take_turns(np.array(powers)):
+        log.warning("%s seems to have a speaker on each channel, and they are mixed", _name(source))
+    return sound
+
+
+def _take_turns(powers: Samples) -> bool:
+    """Whether each of the channels of `[frames, 2]` is at some time loud while the other is faint."""
+    shares = powers / (powers.max(axis=0) + 1e-12)
+    return bool(((shares > 0.05) & (shares > 30 * shares[:, ::-1])).any(axis=0).all())
 
 
 def read_blocks(
     source: PathLike | BinaryIO, start: float = 0.0, stop: float = math.inf, max_seconds: float = math.inf
-) -> Iterator[AudioBlock]:
+) -> Generator[AudioBlock, None, None]:
     """A path or a binary file in constant memory, as blocks of float32 `[channels, N]` with their rate.
 
     Only the seconds from `start` to `stop`, or to the end if that comes first, are decoded. Blocks differ in

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from toolkit.events import Samples
 from toolkit.models.runtime import Graph
@@ -47,8 +48,19 @@ class SileroDetector:
         return float(probabilities.max())
 
 
-@functools.cache
 def load_detector() -> Callable[[], SileroDetector]:
+    return functools.partial(SileroDetector, _graph("silero_vad"))
+
+
+def speech_probabilities(samples: Samples) -> Samples:
+    """For each whole hop of a recording, at the level that it has. This is far quicker than a stream."""
+    hop, state = SileroDetector.hop, np.zeros((1, 1, 128), np.float32)
+    windows = sliding_window_view(np.pad(samples, (CONTEXT, 0)), CONTEXT + hop)[::hop]
+    return np.asarray(_graph("silero_vad_16k_sequence").run({"input": windows, "h": state, "c": state})[0])
+
+
+@functools.cache
+def _graph(name: str) -> Graph:
     # Only the package's model file is used: importing it would load torch and set its thread count.
-    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
-    return functools.partial(SileroDetector, Graph(Path(str(path)), threads=1))
+    path = distribution("silero-vad").locate_file(f"silero_vad/data/{name}.onnx")
+    return Graph(Path(str(path)), threads=1)
