@@ -1,6 +1,8 @@
 from .analysis import booking as booking
 from .analysis import plots as plots
 from .analysis.bench import bench as bench
+from .analysis.calls.analysing import analyse_calls as analyse_calls
+from .analysis.calls.results import Calls as Calls
 from .analysis.cluster import Cluster as Cluster
 from .analysis.codec_context import CodecContext as CodecContext
 from .analysis.codec_context import measure_context as measure_context

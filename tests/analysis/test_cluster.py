@@ -10,9 +10,12 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from made_calls import RATE, write
 
 from tests.analysis.benches import write_clips
+from tests.analysis.calls import staged_call
 from tests.fakes import fake_engine
+from toolkit import analyse_calls
 from toolkit.analysis.cluster import Cluster, _connected, _count_gpus, _start_local, local_cores
 from toolkit.analysis.results_file import load_results
 from toolkit.analysis.sweep import BenchOptions, sweep
@@ -142,3 +145,10 @@ def test_workers_receive_the_users_modules(tmp_path, monkeypatch):
 def test_a_worker_reserves_a_gpu_if_its_models_would_use_one(options, asked, present, reserved):
     with pytest.raises(InputError, match="sees only") if reserved is None else contextlib.nullcontext():
         assert _count_gpus(Cluster(gpus=asked), [EngineOptions(**options)], [{"GPU": present}]) == reserved
+
+
+def test_calls_are_analysed_on_a_worker_and_a_bad_one_is_left_out(speak, tmp_path):
+    write(tmp_path / "call.wav", staged_call(speak).channels[:, : 5 * RATE])
+    (tmp_path / "torn.wav").write_text("not audio")
+    calls = analyse_calls(tmp_path, cluster=Cluster(workers=1, threads=1))
+    assert calls.rows == analyse_calls(tmp_path).rows and len(calls.errors) == len(calls.turns()) == 1

@@ -6,14 +6,18 @@ It knows nothing of events or models. Every figure of turn-taking is computed he
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from toolkit.streams.player import PlayedChunk
 
 Span: TypeAlias = tuple[float, float]  # from when to when, in seconds
+Speaker: TypeAlias = Literal["user", "agent"]
+
+# In seconds.
+TO_NOTICE, TO_STOP = 0.5, 1.2  # a stop may come so long after a sound's end, or after its onset
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,14 @@ class SpokenTurn:
     @property
     def end(self) -> float:
         return self.spans[-1][1]
+
+    @property
+    def voiced(self) -> float:
+        return sum(end - start for start, end in self.spans)
+
+    @property
+    def pauses(self) -> list[Span]:
+        return [(before[1], after[0]) for before, after in pairwise(self.spans)]
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,33 @@ class Exchange:
         return waited and 1000 * waited
 
 
+@dataclass(frozen=True)
+class Overlap:
+    """One side began while the other was speaking, or had only paused."""
+
+    by: Speaker
+    sound: SpokenTurn
+    other: SpokenTurn
+    kind: str = ""
+
+    @property
+    def aside(self) -> bool:
+        """Whether it claims no turn."""
+        return self.kind in ("backchannel", "noise")
+
+    @property
+    def stop_ms(self) -> float | None:
+        """From its onset to the other's silence, unless they talked on."""
+        stopped = self.other.end <= max(self.sound.end + TO_NOTICE, self.sound.start + TO_STOP)
+        return 1000 * (self.other.end - self.sound.start) if stopped else None
+
+    @property
+    def both(self) -> list[Span]:
+        """When both were audible."""
+        shared = ((max(a, c), min(b, d)) for a, b in self.sound.spans for c, d in self.other.spans)
+        return [(start, end) for start, end in shared if start < end]
+
+
 def latency(speech_end: float | None, time: float | None) -> float | None:
     """Seconds from the end of speech to `time`. What came before it, or never came, has no latency."""
     return None if speech_end is None or time is None or time < speech_end else time - speech_end
@@ -78,6 +117,32 @@ def pair_turns(user: Sequence[SpokenTurn], agent: Sequence[SpokenTurn]) -> list[
         Exchange(turn, [reply for reply in agent if start <= reply.start < stop])
         for turn, (start, stop) in zip(user, bounds, strict=True)
     ]
+
+
+def overlaps(
+    user: Sequence[SpokenTurn], agent: Sequence[SpokenTurn], judge: Callable[[Overlap], str]
+) -> list[Overlap]:
+    """In order, each of the kind that `judge` names. To go on over an aside is no overlap."""
+    said: list[tuple[SpokenTurn, Speaker]] = [(turn, "user") for turn in user]
+    said += [(turn, "agent") for turn in agent]
+    found, holder = [], None
+    for turn, by in sorted(said, key=lambda each: each[0].start):
+        if holder and turn.start < holder.end:
+            found.append(overlap := Overlap(by, turn, holder, judge(Overlap(by, turn, holder))))
+            if overlap.aside or turn.end <= holder.end:
+                continue
+        holder = turn
+    return found
+
+
+def silences(turns: Iterable[SpokenTurn]) -> list[Span]:
+    """When none of them was audible, between the first and the last."""
+    found, until = [], None
+    for start, end in sorted(span for turn in turns for span in turn.spans):
+        if until is not None and start > until:
+            found.append((until, start))
+        until = max(end, until or 0)
+    return found
 
 
 def first_silence(turns: Iterable[SpokenTurn], within: Span, seconds: float) -> float | None:

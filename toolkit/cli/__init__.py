@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
+from toolkit.cli.analyse import analyse
 from toolkit.cli.bench import bench
 from toolkit.cli.codec import codec
 from toolkit.cli.report import report
@@ -38,7 +39,8 @@ def application() -> typer.Typer:
     )
     for command in (talk, say, codec, serve, bench, rerun, report):
         app.command()(command)
-    app.command(cls=SweepCommand)(sweep)
+    for on_ray in (sweep, analyse):
+        app.command(cls=SweepCommand)(on_ray)
     return app
 
 

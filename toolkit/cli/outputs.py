@@ -18,8 +18,9 @@ from toolkit.events import Samples
 from toolkit.io.output import PathLike, check_writable, is_stream, make_folder, one_line
 
 Kind: TypeAlias = Literal[
-    "audio", "a trace", "a saved conversation", "results", "a report", "a Chrome trace", "figures", "tables"
-]
+    "audio", "a trace", "a saved conversation", "results", "a report", "a Chrome trace", "figures", "tables",
+    "a call's turns",
+]  # fmt: skip
 
 HEAD = 2**24  # bytes that are read of a file
 BEGINNINGS: dict[Kind, bytes] = {
@@ -30,6 +31,7 @@ BEGINNINGS: dict[Kind, bytes] = {
     "a report": rb'(?s:.{,1000})<meta name="generator" content="speech-toolkit report',
     "a Chrome trace": rb'\{"traceEvents"',
     "figures": rb'(\xef\xbb\xbf)?"?setup"?[,;\t]',
+    "a call's turns": rb'\{"call": .*"heard": ',
     "tables": rb"(\s*+(### .*|Note: .*|\|.*|% .*|\\(begin|end)\{tabular\}.*|\\hline|.* \\\\))++\s*\Z",
 }
 log = logging.getLogger(__name__)

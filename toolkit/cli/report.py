@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolkit.analysis.gates import Gates
+from toolkit.analysis.names import counted
 from toolkit.cli.options import Plots, Table, with_options
 from toolkit.cli.outputs import check_outputs, gate_status
 from toolkit.errors import require
+from toolkit.io.output import atomic_write, one_line, write_each
+
+if TYPE_CHECKING:
+    from toolkit.analysis.results import Results
+    from toolkit.analysis.trace import Trace
 
 log = logging.getLogger(__name__)
 
@@ -37,19 +44,16 @@ def report(
     gates: Gates,
 ) -> None:
     """Turn traces or results into an HTML report, or into plots and tables for a paper."""
-    from toolkit.analysis.names import counted
+    from toolkit.analysis.manifest.rows import is_audio
     from toolkit.analysis.results import Results
     from toolkit.analysis.results_file import is_results, load_results
-    from toolkit.analysis.tables import writer
     from toolkit.analysis.trace import Trace
-    from toolkit.io.output import atomic_write, write_each
 
     out = out or (None if plots or table else Path("report.html"))
-    other = out and out.suffix.lower() in (".pdf", ".svg", ".png", ".md", ".tex")
-    require(not other, "--out writes HTML; use --plots FOLDER for PDF and SVG, and --table for .md and .tex")
+    check_report(out, table)
     require(plots or plot_width is None, "--plot-width needs --plots")
-    if table:
-        writer(table)
+    for file in files:
+        require(not is_audio(file.name), f"{one_line(file)} is a recording; use `speech-toolkit analyse`")
     check_outputs({"a report": out, "a Chrome trace": chrome, "tables": table}, files, plots)
     distinct = len({file.name for file in files}) == len(files)
     subjects: dict[str, Trace | Results] = {}
@@ -61,6 +65,31 @@ def report(
     require(gates == Gates() or not traces, "--require and --baseline judge results, and a trace was given")
     require(not chrome or len(traces) == 1, f"--chrome exports one trace, and {len(traces)} were given")
 
+    write_each(
+        partial(traces[0].save_chrome, chrome) if chrome else None,
+        partial(write_report, subjects, out, table, plots, plot_width),
+    )
+    with gate_status():
+        for results in tables:
+            gates.enforce(results)
+
+
+def check_report(out: Path | None, table: Path | None) -> None:
+    from toolkit.analysis.tables import writer
+
+    other = out and out.suffix.lower() in (".pdf", ".svg", ".png", ".md", ".tex")
+    require(not other, "--out writes HTML; use --plots FOLDER for PDF and SVG, and --table for .md and .tex")
+    if table:
+        writer(table)
+
+
+def write_report(
+    subjects: Mapping[str, Trace | Results],
+    out: Path | None,
+    table: Path | None,
+    plots: Path | None,
+    plot_width: float | None = None,
+) -> None:
     from toolkit.analysis.plots.style import COLUMN
     from toolkit.analysis.report import render_report, save_plots, save_tables
 
@@ -80,11 +109,7 @@ def report(
         log.info("Wrote %s in %s", counted(len(written), "file"), folder)
 
     write_each(
-        partial(traces[0].save_chrome, chrome) if chrome else None,
         partial(write_page, out) if out else None,
         partial(write_tables, table) if table else None,
         partial(write_plots, plots) if plots else None,
     )
-    with gate_status():
-        for results in tables:
-            gates.enforce(results)

@@ -17,10 +17,12 @@ def place_turns(
 ) -> list[tuple[SpokenTurn, Exchange | None]]:
     """Each of the caller's turns, in seconds into the call, with its exchange if the real agent answered.
 
-    Word times are rough, so each end of speech and each answer moves to where Silero hears it.
+    Word times are rough, so each end of speech and each answer moves to where Silero hears it. Turns
+    without words were found in the sound, and stay where they are.
     """
-    ends = [end for _, end in find_speech(caller, rate)]
-    answers = [start for start, _ in find_speech(agent, rate)]
+    rough = any(turn.text for turn in turns)
+    ends = [end for _, end in find_speech(caller, rate)] if rough else []
+    answers = [start for start, _ in find_speech(agent, rate)] if rough else []
     placed = []
     for turn in turns:
         end = _nearest(turn.end, [end for end in ends if end > turn.start])

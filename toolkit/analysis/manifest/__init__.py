@@ -5,10 +5,9 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
+from toolkit.analysis.manifest.calls import with_turns
 from toolkit.analysis.manifest.clip import Clip, LabelledTurn
-from toolkit.analysis.manifest.folders import read_folder, read_listing, recording
-from toolkit.analysis.manifest.rows import is_audio
-from toolkit.errors import require
+from toolkit.analysis.manifest.folders import read_source
 from toolkit.io.output import PathLike, one_line
 
 __all__ = ["Clip", "LabelledTurn", "read_manifest"]
@@ -16,21 +15,17 @@ log = logging.getLogger(__name__)
 
 
 def read_manifest(source: PathLike) -> list[Clip]:
-    """The clips that a manifest lists, or that a folder holds. No audio is read.
+    """The clips that a manifest lists, or that a folder holds.
 
     A manifest is JSON Lines, a JSON list or a table, with paths that start from its own folder. A folder may
     be laid out as LibriSpeech, LJSpeech, Common Voice, Kaldi, Hugging Face or Full-Duplex-Bench has it.
+    An unlabelled recording with a speaker on each of two channels is a call, and its turns are found.
     """
-    path = Path(source)
-    if path.is_dir():
-        clips = read_folder(path)
-        require(clips, f"There are no audio files in {one_line(path)}.")
-    else:
-        clips = [recording(path)] if is_audio(path.name) else read_listing(path)
-    turns = [clip for clip in clips if not (clip.kind or clip.turns)]
+    clips = list(map(with_turns, read_source(Path(source))))
+    turns = [clip for clip in clips if not (clip.kind or clip.turns or clip.goal)]
     if missing := sum(not clip.text for clip in turns):
         which = "" if missing == len(turns) else f" for {missing} of {len(turns)} clips"
         log.warning(
-            "No reference transcripts were found%s in %s, so word error is empty.", which, one_line(path)
+            "No reference transcripts were found%s in %s, so word error is empty.", which, one_line(source)
         )
     return clips

@@ -1,15 +1,19 @@
-"""A recorded call's turns, from the times of its words."""
+"""A recorded call's turns, from the times of its words or else from its sound."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolkit.analysis.manifest.clip import LabelledTurn
+from toolkit.analysis.calls.options import CallOptions
+from toolkit.analysis.manifest.clip import Clip, LabelledTurn
 from toolkit.analysis.manifest.rows import json_rows
 from toolkit.errors import InputError, require
+from toolkit.io.audio_files import read_blocks
 from toolkit.io.output import one_line
 from toolkit.io.typed_text import number, read_text, unique_fields
 
@@ -22,6 +26,30 @@ class _Speech(NamedTuple):
     end: float
     speaker: str
     text: str
+
+
+def with_turns(clip: Clip) -> Clip:
+    """As a call, if it has a speaker on each of two sides and no label says that it is a single turn."""
+    single = clip.kind or clip.conversation or clip.speech_end or clip.onset or clip.offset or clip.output
+    if not clip.path or clip.turns or single or (clip.text and clip.row and not clip.agent):
+        return clip
+    try:
+        with closing(read_blocks(clip.path, stop=0.01)) as blocks:
+            if not clip.agent and len(next(blocks).channels) != 2:
+                return clip
+        from toolkit.analysis.calls.hearing import CallListener  # which imports this package
+
+        call = CallListener(CallOptions()).hear(clip)
+    except InputError:  # it is no call, or it will fail when it is played
+        return clip
+    if not (call.user and call.agent):
+        return clip
+    turns = tuple(
+        LabelledTurn(turn["user_start"], turn["user_end"], "", turn["agent_start"])
+        for turn in call.turn_rows()
+        if turn["user_start"] < (clip.duration or call.seconds)
+    )
+    return replace(clip, text=None, channel=clip.channel if clip.agent else call.audio.channel, turns=turns)
 
 
 def read_turns(path: Path, channel: int) -> tuple[LabelledTurn, ...]:

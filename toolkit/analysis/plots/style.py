@@ -69,7 +69,7 @@ def plain(text: object, limit: int = 90) -> str:
 
 
 def is_narrow(ax: Axes | None) -> bool:
-    return ax is not None and _letters(ax) < 85
+    return ax is not None and letters(ax) < 85
 
 
 def name_axis(axis: Axis, figure: str) -> None:
@@ -87,7 +87,7 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
         ax.set_yticks(range(len(names)), [_wrapped(name, 45) for name in names])
         return
     ax.set_yticks([])
-    wrapped = [_wrapped(name, _letters(ax) - 6) for name in names]
+    wrapped = [_wrapped(name, letters(ax) - 6) for name in names]
     _grow(ax, 1.8 * LINE * len(names) * max(name.count("\n") for name in wrapped))
     for row, name in enumerate(wrapped):
         ax.text(0.01, row - 0.22, name, transform=ax.get_yaxis_transform(), size=SMALL - 1, va="bottom")
@@ -98,10 +98,10 @@ def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if not handles:
         return
-    labels = [_wrapped(str(handle.get_label()).strip(), _letters(ax) - 14) for handle in handles]
+    labels = [_wrapped(str(handle.get_label()).strip(), letters(ax) - 14) for handle in handles]
     for columns in range(len(labels), 0, -1):
         groups = np.array_split(labels, columns)
-        if sum(max(map(len, group)) + 5 for group in groups) <= _letters(ax):
+        if sum(max(map(len, group)) + 5 for group in groups) <= letters(ax):
             break
     _grow(ax, LINE * (1.3 * (len(groups[0]) - 1) + "".join(groups[0]).count("\n")))
     ax.legend(
@@ -115,7 +115,7 @@ def key(ax: Axes, entries: Sequence[str]) -> None:
     lines = [
         line
         for number, entry in enumerate(entries, 1)
-        for line in textwrap.wrap(f"{number}  {entry}", _letters(ax), subsequent_indent="    ")
+        for line in textwrap.wrap(f"{number}  {entry}", letters(ax), subsequent_indent="    ")
     ]
     _grow(ax, LINE * len(lines))
     left = ax.figure if ax.get_label() == _FITTED else ax
@@ -148,14 +148,14 @@ def bars(ax: Axes, spans: Any, centre: Any, height: Any, colour: str, edge: str 
     ax.add_collection(boxes, autolim=False)
 
 
-def _letters(ax: Axes) -> int:
+def letters(ax: Axes) -> int:
     """How many small letters fit across the plot, with its labels."""
     across = ax.figure.bbox.width if ax.get_label() == _FITTED else 1.15 * ax.bbox.width
     return max(30, int(72 * across / ax.figure.dpi / LETTER) - 2)
 
 
-def _wrapped(text: str, letters: int) -> str:
-    return "\n".join(textwrap.wrap(text, letters))
+def _wrapped(text: str, width: int) -> str:
+    return "\n".join(textwrap.wrap(text, width))
 
 
 def _grow(ax: Axes, inches: float) -> None:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from toolkit.analysis import plots, tables
+from toolkit.analysis.calls.results import Calls
 from toolkit.analysis.display import player, templates
 from toolkit.analysis.plots.files import picture
 from toolkit.analysis.plots.style import COLUMN
+from toolkit.analysis.report.of_calls import calls_section
 from toolkit.analysis.report.of_results import results_section
 from toolkit.analysis.report.of_traces import trace_sections
 from toolkit.analysis.report.sections import Section
@@ -72,5 +74,7 @@ def _sections(subjects: Subjects) -> list[Section]:
     require(valid, "a report needs traces or results; read files with Trace.load or load_results")
     sections = trace_sections({name: each for name, each in subjects.items() if isinstance(each, Trace)})
     return sections + [
-        results_section(name, each) for name, each in subjects.items() if isinstance(each, Results)
+        calls_section(name, each) if isinstance(each, Calls) else results_section(name, each)
+        for name, each in subjects.items()
+        if isinstance(each, Results)
     ]

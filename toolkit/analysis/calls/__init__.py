@@ -1,0 +1,1 @@
+"""How an agent converses, from recordings of its calls."""
