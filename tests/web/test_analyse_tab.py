@@ -1,5 +1,8 @@
 """The Analyse tab, in Chromium. What a report holds is tested in tests/analysis/test_report.py."""
 
+from made_calls import RATE, write
+
+from tests.analysis.calls import staged_call
 from tests.web.browsing import ask, download, expect, part
 from tests.web.fakes import Other
 
@@ -36,3 +39,14 @@ def test_a_report_tells_what_the_talk_tab_did_under_its_files_name_in_the_pages_
     expect(report.locator(".tiles div").first).to_have_text("Turns 3")
     expect(part(page, "upload")).to_be_focused()
     expect(report.locator("body")).to_have_css("background-color", "rgb(26, 26, 26)")
+
+
+def test_a_recorded_call_is_analysed_with_the_user_on_the_chosen_channel(talk, speak, tmp_path):
+    page, staged = talk(), staged_call(speak)
+    call = write(tmp_path / "-call.flac", staged.channels[::-1, : round((staged.ends[0] + 1.7) * RATE)])
+    page.get_by_role("tab", name="Analyse").click()
+    part(page, "channel").select_option("1")
+    page.locator("[data-id=file]").last.set_input_files(call)
+    report = page.frame_locator("[data-id=report]")
+    expect(report.locator("h1")).to_have_text("-call.flac")
+    assert 700 < int(report.locator(".tiles div", has_text="p50").locator("b").inner_text()) < 900

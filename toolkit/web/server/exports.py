@@ -17,6 +17,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.responses import HTMLResponse, Response
 
+from toolkit.analysis.manifest.rows import is_audio
 from toolkit.analysis.names import STAGE_NAMES
 from toolkit.errors import InputError, ToolkitError
 from toolkit.generation.snapshot import Snapshot
@@ -123,12 +124,14 @@ class Exports:
     async def report(self, key: str) -> Response:
         with self._job("This conversation") as path:
             await run_in_threadpool(self._recording(key).so_far().save, path)
-            return await run_in_threadpool(_render, path)
+            return await run_in_threadpool(_render, path, "report")
 
-    async def report_upload(self, request: Request, name: str = "") -> Response:
+    async def report_upload(self, request: Request, name: str = "", channel: int = 0) -> Response:
+        """Of a trace or, if it is named as audio is, of a call whose user is on `channel`."""
         with self._job(_file_name(name, "trace.jsonl")) as path:
             await self._receive(request, path)
-            return await run_in_threadpool(_render, path)
+            verb = ("analyse", f"--channel={channel}") if is_audio(path.name) else ("report",)
+            return await run_in_threadpool(_render, path, *verb)
 
     async def _receive(self, request: Request, path: Path) -> None:
         limit = self._service.options.limits.upload_bytes
@@ -180,11 +183,11 @@ def _file_name(given: str, otherwise: str) -> str:
     return name if name.strip(".") and "\0" not in name else otherwise
 
 
-def _render(trace: Path) -> Response:
+def _render(source: Path, *verb: str) -> Response:
     """Plots are drawn in a process of their own, at the lowest priority, so that no reply waits for them."""
-    folder, named = trace.parent.parent, str(Path(FILES, trace.name))
+    folder, named = source.parent.parent, str(Path(FILES, source.name))
     report = folder / "report.html"
-    command = [sys.executable, "-m", "toolkit", "report", named, "--out", report.name]
+    command = [sys.executable, "-m", "toolkit", *verb, named, "--out", report.name]
     with subprocess.Popen(
         command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as process:
@@ -196,7 +199,7 @@ def _render(trace: Path) -> Response:
             process.kill()
             raise HTTPException(504, f"The report took more than {REPORT_SECONDS} s.") from None
     if process.returncode == 2:
-        raise HTTPException(400, lines[-1].removeprefix("error: ").replace(named, trace.name))
+        raise HTTPException(400, lines[-1].removeprefix("error: ").replace(named, source.name))
     if process.returncode:
         raise HTTPException(500, f"The report failed: {lines[-1] if lines else 'it was killed'}")
     return HTMLResponse(report.read_bytes(), headers={"content-security-policy": "sandbox"})
