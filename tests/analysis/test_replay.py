@@ -69,6 +69,15 @@ def test_a_turn_that_never_ends_is_missed():
     )
 
 
+@pytest.mark.parametrize(("limit", "answered"), [(module.MAX_WORK, True), (0, False)])
+def test_models_that_are_still_at_work_are_waited_for(monkeypatch, limit, answered):
+    monkeypatch.setattr(module, "MAX_WORK", limit)
+    talk = conversation(0.2)
+    step = talk.step
+    monkeypatch.setattr(talk, "step", lambda: talk.session.clock.skip(module.TIMEOUT / 2) or step())
+    assert module.Caller(talk, RATE).send("Hello").answered == answered
+
+
 def test_the_player_skips_quiet_samples_notes_gaps_and_drops_what_is_cleared():
     quiet_then_loud = ev.Audio(np.repeat(np.float32([0.009, 0.5]), 50), 100)
     playback = Playback(speech_end=10.0)

@@ -28,6 +28,7 @@ LEAD = 0.5  # seconds of silence before the clip
 SETTLE = 1.0  # seconds after the clip by which its last sound has been noticed
 TIMEOUT = 25.0  # seconds after the clip to wait for a reply to begin
 MAX_REPLY = 60.0  # and seconds more for it to end
+MAX_WORK = 600.0  # seconds to wait for models that are still at work, as on a busy machine
 
 
 class SkippingClock:
@@ -209,8 +210,17 @@ class Caller:
         if events:
             playback.receive(events, self.line.down.arrival(self.now))
 
+    def gives_up(self, waited: float, limit: float) -> bool:
+        """A slow answer is not a missed one. A duplex model is always at work, and a server's is unseen."""
+        session = self.conversation.session
+        if waited <= limit:
+            return False
+        can = session.engine.capabilities
+        at_work = self.conversation.due() == 0 or session.core.runner.due() is not None
+        return can.duplex or can.remote or not at_work or waited > MAX_WORK
+
     def _is_over(self, playback: Playback, now: float, waited: float) -> bool:
-        if waited > TIMEOUT and (waited > TIMEOUT + MAX_REPLY or not playback.answered):
+        if self.gives_up(waited, TIMEOUT + MAX_REPLY * playback.answered):
             return True
         if now < playback.quiet_from:  # the next turn would interrupt it
             return False

@@ -41,7 +41,9 @@ def talk_over(caller: Caller, sound: Samples, speak: Callable[[str], Samples]) -
     caller.play(
         question,
         playback,
-        lambda now: now > asked and (playback.answered or playback.ended or now > asked + TIMEOUT),
+        lambda now: (
+            now > asked and (playback.answered or playback.ended or caller.gives_up(now - asked, TIMEOUT))
+        ),
     )
     if (began := playback.player.onset(asked)) is None:
         return playback, math.inf
