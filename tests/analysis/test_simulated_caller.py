@@ -10,6 +10,7 @@ from tests.analysis.benches import stop_time
 from tests.fakes import RATE, tone
 from toolkit import BenchOptions, Conditions, Settings, Trace, bench, load_results, save_audio, sweep
 from toolkit.analysis.bench import playing
+from toolkit.analysis.bench.simulated_caller import EXAMPLE
 
 GOAL = {"conversation": "dinner", "goal": "Get a table.", "facts": {"day": "Friday"}, "expect_calls": [CALL]}
 
@@ -24,8 +25,8 @@ class Customer:
         self.lines, self.shown = lines, []
 
     def reply(self, messages):
-        self.shown = messages
-        line = self.lines[min(len(messages) // 2, len(self.lines)) - 1]
+        self.shown = messages[1 + 2 * len(EXAMPLE) :]
+        line = self.lines[min(len(self.shown) // 2, len(self.lines) - 1)]
         if isinstance(line, Exception):
             raise line
         return line
@@ -43,9 +44,10 @@ def test_the_caller_answers_the_agent_and_the_calls_hold_for_the_whole_conversat
         Conditions(typed=True, user_llm=customer),
     )
     results = bench(path, agent(), Settings(greeting="Bistro."), conditions=conditions)
-    system, *turns = (message["content"].strip() for message in customer.shown)
-    assert "Get a table." in system and '"day": "Friday"' in system
-    assert turns == ["Bistro.", "Hello", "When?", "Book Friday", "Booked Friday."]
+    turns = ["Bistro.", "Hello", "When?", "Book Friday", "Booked Friday."]
+    shown = [message["content"] for message in customer.shown]
+    assert all(words in message for words, message in zip(turns, shown, strict=True))
+    assert "Get a table." in shown[-1] and '"day": "Friday"' in shown[-1]
     assert [(row["turn"], row.get("task_right")) for row in results.rows] == [(1, None), (2, None), (3, True)]
     assert results.rows[-1]["script"] == ["Hello", "Book Friday", "Thanks."]
 

@@ -24,13 +24,20 @@ from toolkit.models.remote import chat_endpoint
 
 KEY = "TOOLKIT_USER_LLM_KEY"  # so that the agent's key goes to no other server
 PROMPT = """\
-You are a customer who has phoned a business. The other person works there. You are not an assistant.
-Your goal: {goal}
-What you know: {facts}
-Write only what you say next, in {language}, in one or two short sentences. Answer what you are asked from \
-what you know, and make nothing up.
-Once your goal is reached, or cannot be, say goodbye and write [hang up]."""
+You write the lines of a customer who phones a business. Use the notes, in the first person, and make \
+nothing up. Write only the customer's next line, in one or two short sentences.
+Once the goal is reached, or cannot be, say goodbye and write [hang up].
+The first call is an example. Write the second in {language}."""
+CUE = 'Notes: {notes}\nThe business says: "{heard}"\nThe customer says:'
 OPENING = "Hello, how can I help you?"  # what the caller is shown if the agent does not speak first
+# Without an example, a small model takes the part of the assistant. It may borrow, so this one names nobody.
+EXAMPLE_NOTES = "Have your bicycle repaired. Your chain is broken. Your bicycle is red."
+EXAMPLE = {
+    OPENING: "Hello, I would like to have my bicycle repaired.",
+    "What is wrong with it?": "My chain is broken.",
+    "And its colour, please.": "My bicycle is red.",
+    "Your repair is arranged.": "Thank you, goodbye. [hang up]",
+}
 TEMPERATURE = 0.5  # so that repeats differ
 CONTEXT = 8192
 _HANG_UP = re.compile(r"(?is)[\[(<*]hangs?[ _-]?up[\])>*].*|(?<=bye)(?=\W*$)")
@@ -52,11 +59,13 @@ class SimulatedCaller:
         self._clip, self._setup, self._model = clip, setup, model
         language = languages.language(setup.language(clip)).name
         self._settings = Settings(
-            PROMPT.format(goal=clip.goal, facts=clip.facts or "nothing more", language=language),
+            PROMPT.format(language=language),
             sampling=Sampling(TEMPERATURE, seed=setup.settings.sampling.seed + repeat),
             max_context=CONTEXT,
         )
         self._history: tuple[Message, ...] = ()
+        for heard, words in EXAMPLE.items():
+            self._remember(CUE.format(notes=EXAMPLE_NOTES, heard=heard), words)
         self._leaving = False
         self.said: list[str] = []
         self.ended = ""  # why, once it has
@@ -65,18 +74,19 @@ class SimulatedCaller:
         """Its next words, or none once it has hung up."""
         clip, turn, words = self._clip, len(self.said), ""
         heard = heard.strip() or ("(silence)" if turn else OPENING)
+        cue = CUE.format(notes=f"{clip.goal} {clip.facts or ''}".strip(), heard=heard)
         if clip.script:
             words = "".join(clip.script[turn : turn + 1])
         elif clip.text and not turn:
             words = clip.text
         elif not self._leaving and turn < self._setup.conditions.user_turns:
-            words, *rest = _HANG_UP.split(self._write(heard), maxsplit=1)
+            words, *rest = _HANG_UP.split(self._write(cue), maxsplit=1)
             words, self._leaving = " ".join(words.split()), bool(rest) or not re.search(r"\w", words)
         if not re.search(r"\w", words):
             require(turn, "the simulated caller hung up without a word")
             self.ended = "hung up" if self._leaving or clip.script else "limit"
             return ""
-        self._history += (Message("user", heard), Message("assistant", words))
+        self._remember(cue, words)
         self.said.append(words)
         return words
 
@@ -92,10 +102,13 @@ class SimulatedCaller:
         last = planned | {"turn": count} | {key: value for key, value in labels.items() if value is not None}
         return [*(planned | {"clip": f"{name}#{turn}", "turn": turn} for turn in range(1, count)), last]
 
-    def _write(self, heard: str) -> str:
+    def _remember(self, cue: str, words: str) -> None:
+        self._history += (Message("user", cue), Message("assistant", words))
+
+    def _write(self, cue: str) -> str:
         model, reasoning = self._model(self._setup.conditions), ReasoningFilter()
         with _blamed(), closing(model.adapter()) as adapter:
-            events = adapter.reply(Chat(self._settings, self._history), heard)
+            events = adapter.reply(Chat(self._settings, self._history), cue)
             return reasoning.push("".join(e.text for e in events if isinstance(e, Text))) + reasoning.flush()
 
 
