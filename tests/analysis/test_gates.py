@@ -48,7 +48,7 @@ def test_a_bad_requirement_is_refused(text, cause):
 def test_every_setup_is_held_to_it_and_failed_plays_never_pass():
     with pytest.raises(GateError, match="with b: it is 0"):
         Gates("reply_right>=0.5").enforce(results_of(a=GOOD, b={"reply_right": [False]}))
-    with pytest.raises(InputError, match="1 of 2 plays failed"):
+    with pytest.raises(InputError, match="1 of 2 rows failed"):
         Gates("reply_right>=0.5").enforce(results_of(a={"reply_right": [True, None], "error": [None, "no"]}))
 
 

@@ -72,7 +72,7 @@ class Gates(Options):
             return
         if errors := results.errors:
             raise InputError(
-                f"{len(errors)} of {len(results.rows)} plays failed, so no gate can be judged; "
+                f"{len(errors)} of {len(results.rows)} rows failed, so no gate can be judged; "
                 f"the first with: {errors[0]['error']}"
             )
         require(results.rows, "there are no results to judge")

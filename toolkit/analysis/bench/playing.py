@@ -38,7 +38,7 @@ Sound: TypeAlias = tuple[Samples, int]
 TAIL = 0.3  # seconds of a call that are kept after a turn that is cut out of it
 
 
-class Utterance(NamedTuple):
+class CallerLine(NamedTuple):
     """What the user says in a clip, and the channel that carries it."""
 
     clip: Clip
@@ -117,28 +117,28 @@ def judge_silences(engine: Engine, trial: Trial) -> Generator[list[PlayedTurn], 
             yield [PlayedTurn(clip, hear_turn(engine, piece, rate, end - cut, channel, options))]
 
 
-def _sounds(trial: Trial) -> list[Utterance]:
+def _sounds(trial: Trial) -> list[CallerLine]:
     each = zip(trial.play.rows, trial.play.clips, trial.sounds, strict=False)
     return [_utterance(trial, clip, sound, row["clip"]) for row, clip, sound in each]
 
 
-def _improvised(trial: Trial, caller: SimulatedCaller, trace: Trace) -> Iterable[Utterance]:
+def _improvised(trial: Trial, caller: SimulatedCaller, trace: Trace) -> Iterable[CallerLine]:
     """Each is made once the last has been answered. The goal's expectations hold for none of them alone."""
     goal = replace(trial.play.clips[0], expect=(), expect_calls=None)
     while text := caller.answer("".join(turn.reply for turn in turn_figures(trace.events)[-1:])):
         yield _utterance(trial, replace(goal, text=text), None, f"{goal.goal} {len(caller.said)}")
 
 
-def _utterance(trial: Trial, clip: Clip, sound: Sound | None, name: str) -> Utterance:
+def _utterance(trial: Trial, clip: Clip, sound: Sound | None, name: str) -> CallerLine:
     setup = trial.play.point.setup
     channel = SimulatedChannel(setup.conditions, f"{setup.settings.sampling.seed} {name} {trial.play.repeat}")
     if setup.types(clip):
-        return Utterance(replace(clip, typed=True), np.zeros(0, np.float32), experiments.RATE, channel)
+        return CallerLine(replace(clip, typed=True), np.zeros(0, np.float32), experiments.RATE, channel)
     samples, rate = sound or _speak(setup.conditions.user_voice, setup.language(clip), clip.text or "")
     samples = overlap.excerpt(clip, samples, rate) if clip.kind else samples
     if trial.noise:
         channel.add_noise(*trial.noise, samples, rate)
-    return Utterance(clip, samples, rate, channel)
+    return CallerLine(clip, samples, rate, channel)
 
 
 @functools.lru_cache(maxsize=128)
