@@ -23,7 +23,7 @@ Clips = Annotated[
     ),
 ]
 Out = Annotated[Path | None, typer.Option(help="Keep each result here as it comes. A run resumes from it.")]
-Csv = Annotated[Path | None, typer.Option("--csv", help="Also write every play's figures as CSV.")]
+Csv = Annotated[Path | None, typer.Option("--csv", help="Also write every turn's figures as CSV.")]
 
 
 @with_options()
