@@ -30,6 +30,7 @@ from .analysis.manifest import Clip as Clip
 from .analysis.manifest import read_manifest as read_manifest
 from .analysis.names import STAGE_NAMES as STAGE_NAMES
 from .analysis.naturalness import naturalness as naturalness
+from .analysis.plots.timeline_widget import TimelineWidget as TimelineWidget
 from .analysis.quality import character_error as character_error
 from .analysis.quality import intelligibility as intelligibility
 from .analysis.quality import transcribe as transcribe

@@ -1,4 +1,4 @@
-"""The widget and the server in real JupyterLab, under a base URL. These tests share one notebook."""
+"""The widgets and the server in real JupyterLab, under a base URL. These tests share one notebook."""
 
 import re
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from browser import SOUNDED, TAP
 
+from tests.analysis.scripted import HOSTILE
 from tests.fakes import RATE, TIMEOUT, silence, tone
 from tests.test_docs import ROOT, blocks
 from tests.web.browsing import ask, download, expect, launch, part, reach, send, upload
@@ -37,6 +38,9 @@ f"{sessions} sessions, {threads.count('widget')} widgets, {threads.count('server
     "serve there too": f"{SERVE}\nport",
     "serve anywhere": "other = Server(None, ServerOptions(port=0), page=False)",
     "own page": EXAMPLE.replace("launch()", "launch(server_port=own_port, inline=False)"),
+    "timeline": """from tests.analysis.scripted import HOSTILE, hands_free_turn
+(timeline := toolkit.TimelineWidget(hands_free_turn(reply=f"It{HOSTILE}"), span=(-1, 2)))""",
+    "span": "[round(time, 1) for time in map(float, timeline.span)]",
 }
 
 
@@ -153,3 +157,30 @@ def test_the_server_and_the_manuals_page_run_twice_and_work_through_jupyter_serv
     expect(run(page, "count")).to_contain_text("2 servers")
     ask(tab := visit(f"{lab.root}proxy/{port}/"), "one")
     assert Snapshot.load(download(tab, "save")).chat.history
+
+
+def test_the_timeline_is_pointed_at_played_and_zoomed(page):
+    shown = run(page, "timeline")
+    axes, audio = shown.locator(".axes"), shown.locator("audio")
+    shown.locator("img").scroll_into_view_if_needed()
+
+    def point(seconds):  # at the lane of tokens
+        size = axes.bounding_box()
+        axes.hover(position={"x": size["width"] * (seconds + 1) / 3, "y": size["height"] * 0.53})
+
+    point(0.28)
+    expect(shown.locator(".note")).to_have_text(
+        f"Token “{HOSTILE}” 0.250 to 0.300 s (50 ms) Cache: 22 tokens"
+    )
+    page.mouse.down()
+    page.mouse.up()
+    assert audio.evaluate("audio => audio.currentTime") == pytest.approx(1.28, abs=0.01)
+    audio.evaluate("audio => audio.play()")
+    expect(shown.locator(".cursor")).to_have_attribute("style", re.compile(r"left: (99\.\d+|100)%"))
+    page.mouse.down()
+    point(1.1)
+    page.mouse.up()
+    expect(audio).not_to_have_js_property("ended", True)
+    shown.get_by_text("Zoom out").click()
+    expect(shown.get_by_role("status")).to_contain_text("Drag to zoom")
+    expect(run(page, "span")).to_contain_text("[-0.1, 1.5]")

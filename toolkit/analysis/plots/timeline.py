@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,6 +39,30 @@ _WORK = {  # an event's lane and colour
 }
 
 
+class TimelineData(NamedTuple):
+    """What the plot and the widget show of a trace."""
+
+    events: Sequence[Event]
+    candidates: Sequence[CandidateReply]
+    figures: Sequence[TurnFigures]
+    speech_end: float | None  # if there is just one
+
+    @classmethod
+    def of(cls, trace: Source, turn: int | None) -> TimelineData:
+        everything = style.events_of(trace)
+        events = [e for e in everything if turn in (None, e.turn) and not isinstance(e, Audible)]
+        require(events or turn is None, f"the trace has no turn {turn}")
+        candidates = [candidate for own in candidates_by_turn(events).values() for candidate in own]
+        figures = [each for each in turn_figures(everything) if turn in (None, each.turn)]
+        ends = [each.speech_end_time for each in figures if each.speech_end_time is not None]
+        return cls(events, candidates, figures, ends[0] if len(ends) == 1 else None)
+
+    @property
+    def origin(self) -> float:
+        """The clock time that is shown as 0."""
+        return self.events[0].time if self.speech_end is None else self.speech_end
+
+
 def timeline(
     trace: Source, turn: int | None = None, span: tuple[float, float] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -47,24 +71,22 @@ def timeline(
     `span` is the range of seconds to show. For one turn they count from the end of speech, and by default
     a long question or reply is cropped. Otherwise they count from the start.
     """
-    everything = style.events_of(trace)
-    events = [event for event in everything if turn in (None, event.turn) and not isinstance(event, Audible)]
-    require(events or turn is None, f"the trace has no turn {turn}")
-    require(not span or span[0] < span[1], f"span must run from earlier to later, not {span}")
-    turns = candidates_by_turn(events)
-    figures = [each for each in turn_figures(everything) if turn in (None, each.turn)]
-    ends = [each.speech_end_time for each in figures if each.speech_end_time is not None]
+    return draw_timeline(TimelineData.of(trace, turn), span, ax)
+
+
+def draw_timeline(data: TimelineData, span: tuple[float, float] | None, ax: Axes | None) -> Axes:
+    events, candidates, figures, speech_end = data
+    require(not span or 0 < span[1] - span[0] < np.inf, f"span must run from earlier to later, not {span}")
     marks = {name: lane for name, lane in _marks(events).items() if lane}
-    label = "Time from the end of speech (s)" if len(ends) == 1 else "Time (s)"
+    label = "Time (s)" if speech_end is None else "Time from the end of speech (s)"
     ax = style.prepare(ax, (3.4 if style.is_narrow(ax) else 4.0) + 0.45 * len(marks), label)
     if not events:
         return style.nothing(ax, "no events")
-    origin = ends[0] if len(ends) == 1 else events[0].time
-    candidates = [candidate for candidates in turns.values() for candidate in candidates]
+    origin = data.origin
     heard = _user_audio(ax, events, origin)
     last = max([events[-1].time, *(candidate.chunks[-1].end for candidate in candidates if candidate.chunks)])
     start, stop = min(heard, events[0].time - origin) - 0.05, last - origin + 0.05
-    if len(ends) == 1:
+    if speech_end is not None:
         onset = max([origin, *(each.spoken.start for each in candidates if each.spoken)])
         overlaps = [event.time - origin + 1 for event in only(ev.Overlap, events)]
         start = max(min(heard, -0.2) - 0.05, -AROUND)
@@ -136,16 +158,24 @@ def _draw_marks(ax: Axes, lanes: Mapping[float, Sequence[_Mark]], origin: float,
         style.key(ax, [plain(mark.text, 240) for mark, _ in shown])
 
 
-def _user_audio(ax: Axes, events: Sequence[Event], origin: float) -> float:
-    """Draw the level, and return its start. Audio that came in a burst is spread back over its length."""
-    spans, peaks, limit, turn = [], [], np.inf, None
+def user_audio(events: Sequence[Event]) -> Iterator[tuple[float, ev.UserAudio | Outline]]:
+    """Each piece after its start, last first. Audio that came in a burst is spread back over its length."""
+    start, turn = np.inf, None
     for event in reversed(events):
         if isinstance(event, ev.UserAudio) or (isinstance(event, Outline) and event.side == "user"):
-            limit, turn = min(limit, event.time) if event.turn == turn else event.time, event.turn
-            for piece in reversed(_envelope(event)):
-                spans.append((limit - piece.seconds - origin, limit - origin))
-                peaks.append(piece.peak)
-                limit -= piece.seconds
+            seconds = event.seconds if isinstance(event, Outline) else len(event.samples) / event.rate
+            start, turn = (min(start, event.time) if event.turn == turn else event.time) - seconds, event.turn
+            yield start, event
+
+
+def _user_audio(ax: Axes, events: Sequence[Event], origin: float) -> float:
+    """Draw the level, and return its start."""
+    spans, peaks = [], []
+    for start, event in user_audio(events):
+        for piece in _envelope(event):
+            spans.append((start - origin, start + piece.seconds - origin))
+            peaks.append(piece.peak)
+            start += piece.seconds
     bars(ax, spans, USER, 0.8 * np.array(peaks) / max([0.01, *peaks]), "#555555")
     return float(min((start for start, _ in spans), default=np.inf))
 
@@ -158,16 +188,21 @@ def _envelope(event: ev.UserAudio | Outline) -> list[Outline]:
     return [outline(replace(event, samples=piece)) for piece in np.array_split(event.samples, pieces)]
 
 
+def place_of(event: Event) -> tuple[float, str] | None:
+    """The lane and colour of its box, if it has one."""
+    if isinstance(event, ev.Step) and (event.waits or event.name == "tool"):
+        return None
+    if isinstance(event, ev.Step) and event.name in ("draft", "eviction"):
+        return _WORK["cache"]
+    return _WORK.get(getattr(event, "kind", "step")) if getattr(event, "side", "reply") == "reply" else None
+
+
 def _work(ax: Axes, candidates: Sequence[CandidateReply], origin: float, close: bool) -> None:
     groups: dict[tuple[float, str], list[tuple[float, float]]] = {}
     for candidate in candidates:
         wasted = {id(event) for event in candidate.reply} if candidate.retracted else set()
         for event in candidate.events:
-            place = _WORK.get(getattr(event, "kind", "step"))
-            if isinstance(event, ev.Step) and event.name in ("draft", "eviction"):
-                place = _WORK["cache"]
-            waiting = isinstance(event, ev.Step) and (event.waits or event.name == "tool")
-            if place and not waiting and getattr(event, "side", "reply") == "reply":
+            if place := place_of(event):
                 key = place[0], style.GREY if id(event) in wasted else place[1]
                 groups.setdefault(key, []).append((event.time - event.duration - origin, event.time - origin))
     for (lane, colour), spans in groups.items():
