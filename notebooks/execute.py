@@ -25,12 +25,16 @@ def execute(source: Path, target: Path) -> None:
     client = NotebookClient(
         notebook, timeout=CELL_SECONDS, record_timing=False, store_widget_state=False, coalesce_streams=True
     )
+    client.widget_registry.clear()  # what controls draw then lands in their cell, and is stored
     client.execute(cwd=str(target.parent), env=environment)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
             for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)  # it would show an error until its cell has run
+                data = output.get("data", {})
+                # A stored widget would show an error until its cell has run.
+                if data.pop(WIDGET, None) and data["text/plain"].startswith("interactive("):
+                    data["text/plain"] = "<Controls: run this cell in a notebook to use them>"
     with atomic_write(target) as temporary:
         nbformat.write(notebook, temporary)
 
