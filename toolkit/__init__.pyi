@@ -55,6 +55,8 @@ from .analysis.tokenizing import measure_tokenizer as measure_tokenizer
 from .analysis.trace import Trace as Trace
 from .analysis.trace import TraceWriter as TraceWriter
 from .analysis.trace import hardware as hardware
+from .analysis.turn_fitting.fit import fit_judge as fit_judge
+from .analysis.turn_fitting.pauses import find_pauses as find_pauses
 from .bridge import TextStreamBridge as TextStreamBridge
 from .conversation import Conversation as Conversation
 from .engine import EndOfTurn as EndOfTurn
@@ -93,8 +95,10 @@ from .text.detokenizer import TextDeltaDecoder as TextDeltaDecoder
 from .text.phrases import PhraseSplitter as PhraseSplitter
 from .text.tokenizer import TextDeltaTokenizer as TextDeltaTokenizer
 from .turn_taking import TurnTaking as TurnTaking
+from .turn_taking.ending import DefaultJudge as DefaultJudge
 from .turn_taking.ending import Evidence as Evidence
 from .turn_taking.ending import judge_ending as judge_ending
+from .turn_taking.weights import JudgeWeights as JudgeWeights
 from .web.options import Limits as Limits
 from .web.options import ServerOptions as ServerOptions
 from .web.panel import TalkPanel as TalkPanel

@@ -89,6 +89,7 @@ class Transcript(Event):
     language: str = ""  # its code, if the recogniser knows
     closed: float | None = field(default=None, compare=False)  # the recogniser's belief in a sentence's end
     confidence: float | None = field(default=None, compare=False)  # and in its words
+    embedding: FrameArray | None = field(default=None, repr=False, compare=False)  # of the last sound
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,6 @@ def wait(evidence):
         ({"words": "It is on my card, give me a second."}, "a moment"),
         ({"words": "One moment, please."}, "a moment"),
         ({"words": "Okay."}, "opening"),
-        ({"stirring": 0.3}, "breath"),
-        ({"hesitation": 1.2}, "paused before"),
         ({"words": "My number is 555."}, "digits"),
         ({"words": "Four, one, five."}, "digits"),
         ({"words": "It is 4417.", "asked": "What is your card number?"}, "digits"),
@@ -73,7 +71,17 @@ def test_yes_is_a_whole_answer_only_to_a_closed_question():
 
 
 def test_without_probabilities_the_punctuation_counts():
-    assert wait(Evidence("Is it far?")) < wait(Evidence("it is far")) < 0.6 < 2 < wait(Evidence("It is far,"))
+    assert wait(Evidence("Is it far?")) < wait(Evidence("it is far")) < 1 < wait(Evidence("It is far,"))
+
+
+@pytest.mark.parametrize("chance", [0.03, 0.2])
+def test_replies_are_released_when_the_chance_of_more_speech_is_the_one_asked_for(chance):
+    """Of simulated silences with one verdict that last until the release, that share are pauses."""
+    random, options = np.random.default_rng(0), TurnTaking(0, 3, cut_in_chance=chance)
+    for finished in (0.3, 0.7):
+        pauses = 0.5 * random.lognormal(0, 0.67, round(200_000 * (1 - finished)))
+        cut = np.sum(pauses > options.patience(finished))
+        assert cut / (cut + 200_000 * finished) == pytest.approx(chance, rel=0.05)
 
 
 def test_a_falling_voice_moves_and_a_drawn_out_one_does_not():
@@ -133,10 +141,14 @@ def test_a_judge_gets_the_whole_turn_after_the_reply_is_ready():
     assert judge.asked[-1] == (pytest.approx(1.85, abs=0.05), "10 5")
 
 
-def test_a_joined_judge_tempers_the_default():
-    engine = judged_by(f"default+{__name__}:Never", verdict=lambda _: 0.95)
-    (verdict,) = [e for e in Call(engine).send(tone(1), silence(2)).events("verdict") if e.patience]
-    assert 0.5 < verdict.finished < 0.9 and verdict.evidence["judge"] == 0
+@pytest.mark.parametrize("own", [None, 0.8])
+def test_a_joined_judge_tempers_the_default_and_a_models_own_verdict(own):
+    engine = judged_by(f"default+{__name__}:Never", verdict=lambda _: own)
+    joined, alone = (
+        next(e for e in Call(each).send(tone(1), silence(3)).events("verdict") if e.patience)
+        for each in (engine, replace(engine, end_of_turn=None))
+    )
+    assert 0 < joined.finished < alone.finished / 2
 
 
 @pytest.mark.parametrize("value", [None, math.nan, 7, "yes", [0.1, 0.9], KeyError("k")])
@@ -187,11 +199,11 @@ def test_a_tool_is_not_reached_while_the_user_may_still_go_on(opening, monkeypat
 
 
 def test_the_curve_replays_what_a_live_conversation_does():
-    engine = fake_engine(verdict=lambda words: 1.0 if " " in words else 0.8)
+    engine = fake_engine(verdict=lambda words: 1.0 if " " in words else 0.85)
     clips = [np.concatenate([tone(1), silence(gap), tone(0.5)]) for gap in (0.4, 1.0)]
     turns = [hear_silences(engine, clip, RATE) for clip in clips]
     assert [round(turn[0].seconds, 1) for turn in turns] == [0.4, 1.0]
-    for most, share in ((0.5, 1.0), (2.5, 0.5)):
+    for most, share in ((0.3, 1.0), (2.5, 0.5)):
         live = [bool(Call(engine, max_patience=most).send(clip).events("audio")) for clip in clips]
         assert outcome(turns, TurnTaking(max_patience=most))["premature"] == np.mean(live) == share
     assert set(cut_in_curve({"fake": turns}).judge) == {"fake", "silence alone"}

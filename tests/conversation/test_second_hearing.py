@@ -49,7 +49,7 @@ def engine_with(ears):
 
 
 def test_the_second_reading_is_judged_and_answered_and_the_user_knows_of_no_other():
-    call = Call(engine_with(Ears()))
+    call = Call(engine_with(Ears()), cut_in_chance=0.2)
     trace = Trace.record(call.session)
     call.send(tone(1), silence(3))
     assert call.finals == ["a black cat"] and texts(call.session) == ["a black cat", "Tom."]
@@ -82,7 +82,12 @@ def test_speech_after_a_second_hearing_goes_on_with_every_sample_once():
 
 @pytest.mark.parametrize(
     ("first", "remote", "options"),
-    [(0.999, False, {}), (None, False, {}), (0.3, True, {}), (0.3, False, {"max_patience": 0.36})],
+    [
+        (0.999, False, {"cut_in_chance": 0.2}),
+        (None, False, {}),
+        (0.3, True, {}),
+        (0.3, False, {"max_patience": 0.36}),
+    ],
     ids=["sure", "no probabilities", "remote", "no time"],
 )
 def test_one_hearing_has_to_do(first, remote, options):
@@ -94,4 +99,4 @@ def test_one_hearing_has_to_do(first, remote, options):
 
 def test_the_curve_has_the_second_verdict():
     (end,) = hear_silences(engine_with(Ears()), tone(1), RATE)
-    assert end.wait(TurnTaking()) == pytest.approx(0.35, abs=0.04)
+    assert end.wait(TurnTaking(cut_in_chance=0.2)) == pytest.approx(0.35, abs=0.04)

@@ -13,6 +13,7 @@ import typer
 from toolkit.cli.analyse import analyse
 from toolkit.cli.bench import bench
 from toolkit.cli.codec import codec
+from toolkit.cli.fit import fit
 from toolkit.cli.report import report
 from toolkit.cli.rerun import rerun
 from toolkit.cli.say import say
@@ -37,7 +38,7 @@ def application() -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (talk, say, codec, serve, bench, rerun, report):
+    for command in (talk, say, codec, serve, bench, rerun, fit, report):
         app.command()(command)
     for on_ray in (sweep, analyse):
         app.command(cls=SweepCommand)(on_ray)

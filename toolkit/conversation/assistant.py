@@ -76,8 +76,7 @@ class AssistantTurns(ConversationBase):
     def _judge_pause(self, reply: LiveReply, pause: Pause) -> None:
         started = self._clock()
         try:
-            if verdict := pause.look(self.session.engine.end_of_turn, self.options):
-                self._tell(replace(verdict, duration=self._clock() - started))
+            self._tell(replace(pause.look(self.options), duration=self._clock() - started))
         except Exception as error:
             reply.pause = None
             self.session.emit(ev.Notice(redact(str(error))))

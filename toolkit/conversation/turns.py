@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,15 +26,12 @@ BACKGROUND = 1.0  # that prefilling can wait
 IDLE = 5.0  # and work that is not needed yet
 LEAD_UP = 1.8  # a backchannel that began this shortly before an interruption was its first word
 
-RECENT_PAUSES = 8
-
 
 class Turns(AssistantTurns):
     """The user's half: their speech, their buttons and the clock."""
 
     def __init__(self, session: StreamingSession, options: TurnTaking, microphone: Microphone) -> None:
         super().__init__(session, options, microphone)
-        self._pauses: deque[float] = deque(maxlen=RECENT_PAUSES)  # seconds; a turn's end counts as 0
         self._backchannel = self._faint = -math.inf  # positions: where the last began, and was last heard
         self._anticipating = False  # the session may have work for idle time
 
@@ -190,7 +186,7 @@ class Turns(AssistantTurns):
         end, history = self._activity.end, self.session.history
         self._tell(ev.Speech(False, self._microphone.time_of(end)))
         asked = history[-1].text if history else ""
-        self._close_turn(Pause(self._microphone, end, self._turn, asked, max(self._pauses, default=0.0)))
+        self._close_turn(Pause(self._microphone, end, self._turn, asked, self.session.engine))
 
     def _doubts(self, reply: LiveReply, pause: Pause) -> bool:
         """A remote part is not asked twice, as that may cost money."""
@@ -288,11 +284,9 @@ class Turns(AssistantTurns):
         since = (start if first_word is None else first_word) - int(self.options.pre_roll * rate)
         if reply and reply.pause and self._resumes(start):
             since = reply.pause.start
-            self._pauses.append((start - since) / rate)
             self._take_back(reply)
         else:
             self._stop_reply()
-            self._pauses.append(0.0)
             self._turn.over_reply = reply is not None
         if not self._microphone.guarded:
             self._microphone.forget_level()

@@ -42,7 +42,7 @@ def load_engine(engine: str | EngineOptions = DEFAULT_ENGINE, **options: Any) ->
     else:
         loaded = import_module(f"toolkit.models.{FAMILIES[chosen.engine].module}").load(chosen)
     if not loaded.capabilities.duplex:
-        judge, info = judges.load(chosen.end_of_turn, chosen)
+        judge, info = judges.load(chosen.end_of_turn, chosen, loaded.info.get("asr", ""))
         loaded = replace(loaded, detector=load_detector(), end_of_turn=judge, info={**loaded.info, **info})
         if loaded.codec is None and not loaded.capabilities.speaks and chosen.voice != "none":
             voice = load_voice(chosen, warm=False)

@@ -61,7 +61,7 @@ class EngineOptions(Options):
     draft: bool = option(True, "Check the last partial transcript in one pass; short for asr.draft.")
     warm: bool = option(True, "Run every model once before the first turn.", flag=False)
     end_of_turn: str | EndOfTurn | None = option(
-        None, "The judge of whether a turn is over: smart-turn, default+smart-turn or module:factory."
+        None, "The judge of a turn's end: a file from fit, smart-turn, default+smart-turn or module:factory."
     )
     part_options: tuple[Any, ...] = option(
         (),

@@ -11,7 +11,7 @@ import numpy as np
 
 from toolkit.engine import Detector, Recogniser
 from toolkit.errors import InputError, ModelError, require
-from toolkit.events import Event, Notice, Samples, Transcript
+from toolkit.events import Event, FrameArray, Notice, Samples, Transcript
 from toolkit.languages import AUTO, find
 from toolkit.parts.segments import LEAD, Segment, Segmenter
 from toolkit.streams.audio import check_rate, resample
@@ -29,8 +29,9 @@ class Hypothesis:
 
     text: str = ""
     language: str = ""
-    closed: float | None = field(default=None, compare=False)  # this and the next as in `Transcript`
+    closed: float | None = field(default=None, compare=False)  # this and the next two as in `Transcript`
     confidence: float | None = field(default=None, compare=False)
+    embedding: FrameArray | None = field(default=None, compare=False, repr=False, kw_only=True)
     draft: tuple[int, ...] = ()  # given back with the next, longer version of the segment
 
 
@@ -175,6 +176,7 @@ class TurnTranscriber:
                 language=last.language,
                 closed=last.closed,
                 confidence=last.confidence,
+                embedding=last.embedding,
             )
         else:
             self.stable = ""

@@ -14,7 +14,6 @@ from toolkit.streams.audio import to_array
 class CheckedJudge:
     part: EndOfTurn
     name: str
-    joins_default: bool = False  # its verdict is added to the default judge's, and does not replace it
 
     def finished(self, samples: Samples, words: str) -> float:
         who = f"the end-of-turn judge {self.name}"

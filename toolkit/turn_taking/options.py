@@ -8,8 +8,10 @@ from typing import Literal
 
 from toolkit.errors import require
 from toolkit.options import Options, option
+from toolkit.turn_taking.weights import PauseLengths
 
 MAX_PATIENCE = 3.0  # seconds
+USUAL_PAUSES = PauseLengths()
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,9 @@ class TurnTaking(Options):
     )
     max_patience: float = option(
         2.5, "Seconds of silence that end any turn.", least=0, most=MAX_PATIENCE, socket=True
+    )
+    cut_in_chance: float = option(
+        0.07, "Answer once the chance that the user will go on is below this.", above=0, most=0.9, socket=True
     )
     by_meaning: bool = option(
         True, "Judge the end of a turn; else wait halfway between the two.", socket=True
@@ -48,7 +53,13 @@ class TurnTaking(Options):
         low, high = self.min_patience, self.max_patience
         require(low <= high, f"min_patience cannot be above max_patience, as {low} is above {high}")
 
-    def patience(self, finished: float | None) -> float:
-        """The pause to wait for, given how `finished` the turn seems, or None for no opinion."""
-        doubt = 1 - finished if self.by_meaning and finished is not None else 0.5
-        return self.min_patience + doubt * (self.max_patience - self.min_patience)
+    def patience(self, finished: float | None, pauses: PauseLengths = USUAL_PAUSES) -> float:
+        """The silence after which the chance that the user goes on has fallen to `cut_in_chance`.
+
+        That chance is `1 - finished` at first, and falls as ever fewer `pauses` would have lasted so long.
+        """
+        if finished is None or not self.by_meaning:
+            return (self.min_patience + self.max_patience) / 2
+        odds = self.cut_in_chance / (1 - self.cut_in_chance)
+        wait = pauses.outlasted_by(odds * finished / (1 - finished)) if finished < 1 else 0.0
+        return min(max(wait, self.min_patience), self.max_patience)

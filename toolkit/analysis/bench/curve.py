@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from toolkit.engine import Engine
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
 from toolkit.turn_taking import MAX_PATIENCE, TurnTaking
+from toolkit.turn_taking.weights import PauseLengths
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +39,9 @@ def hear_turn(
     return {
         "wait_ms": replayed["wait_ms"],
         "premature": bool(replayed["premature"]),
-        "silences": [[s.seconds if s.seconds < math.inf else None, s.verdicts] for s in silences],
+        "silences": [
+            [s.seconds if s.seconds < math.inf else None, s.verdicts, *astuple(s.lengths)] for s in silences
+        ],
     }
 
 
@@ -46,7 +50,11 @@ def replay_patience(stored: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     try:
         judges = {
             name: [
-                [Silence(math.inf if s is None else s, verdicts) for s, verdicts in turn] for turn in turns
+                [
+                    Silence(math.inf if s is None else s, verdicts, PauseLengths(*lengths))
+                    for s, verdicts, *lengths in turn
+                ]
+                for turn in turns
             ]
             for name, turns in stored.items()
         }

@@ -68,14 +68,16 @@ def every_figure(results: Results, heading: Heading = in_words) -> Table:
 
 def curve(results: Results, heading: Heading = in_words) -> Table:
     """Without rows unless the run was one of `--curve`."""
-    header = ["Judge", "Least patience (s)", "Most (s)", heading(FIGURES["premature"])]
+    header = ["Judge", "Setting", "Pauses cut (%)", heading(FIGURES["premature"])]
     rows: list[list[object]] = []
     if "wait_ms" in results.figures:
         rows.append([*header, heading(FIGURES["wait_ms"]), "p50", "p90"])
         for row in results.curve().itertuples():
             waits = row.wait_ms, row.wait_p50_ms, row.wait_p90_ms
-            rows.append([row.judge, row.min_patience, row.max_patience, 100 * row.premature, *waits])
-    return Table("Cut-ins against waiting time", rows, "Replayed at each patience.")
+            fixed = row.min_patience == row.max_patience
+            setting = f"{row.min_patience} s" if fixed else f"cut_in_chance {row.cut_in_chance}"
+            rows.append([row.judge, setting, 100 * row.pauses_cut, 100 * row.premature, *waits])
+    return Table("Cut-ins against waiting time", rows, "Replayed at each setting.")
 
 
 def failures(results: Results, heading: Heading = in_words) -> Table:

@@ -82,7 +82,7 @@ def lighten(event: Event, audio: bool) -> Event:
     if isinstance(event, ev.Frames):
         return replace(event, frames=np.empty((len(event.frames), 0)))
     if isinstance(event, ev.Transcript) and event.audio is not None:
-        return replace(event, audio=None)
+        return replace(event, audio=None, embedding=None)
     if isinstance(event, ev.End):
         return replace(event, detail=redact(event.detail))
     if isinstance(event, ev.Notice):
@@ -122,6 +122,7 @@ def to_record(event: Event) -> dict[str, Any]:
         event = ev.Step(kind, time=event.time, duration=event.duration, turn=event.turn)
     record = {"kind": event.kind, **vars(event)}
     record.pop("audio", None)
+    record.pop("embedding", None)
     for name in record.keys() & {"samples", "frames"}:
         record[name] = len(record[name])
     return record
@@ -192,7 +193,7 @@ def _readers(kind: str) -> dict[str, Callable[[Any], Any]]:
     return {
         name: special.get(name) or _reader(hint)
         for name, hint in hints.items()
-        if name not in ("kind", "audio")
+        if name not in ("kind", "audio", "embedding")
     }
 
 

@@ -23,6 +23,7 @@ POSITION = 2 * HOP  # samples in one encoder position
 SILENCE = -0.6  # the log-mel value of the kept padding
 LOG_RANGE = 8.0  # decades kept below the loudest bin
 MARGIN = 25  # positions of real padding after the speech
+BEFORE_END, AFTER_END = 12, 5  # positions that the embedding covers
 STRIDE = 5  # positions of the padding for each that is kept; more costs accuracy
 
 
@@ -42,8 +43,11 @@ class AudioEncoder:
             x, *made = stage(x, self._shares(self._positions, 0), self.nothing, self.nothing)
             self._padding += [states[:, self._kept] for states in made]
 
-    def encode(self, samples: Samples) -> Generator[Event, None, list[Any]]:
-        """Encode up to 30 s, a layer at a time, into the decoder's `shares`, keys and values."""
+    def encode(self, samples: Samples) -> Generator[Event, None, tuple[list[Any], NDArray[np.float32]]]:
+        """Encode up to 30 s, a layer at a time, into the decoder's `shares`, keys and values.
+
+        With them comes the mean output around the end of the audio, for a judge of the turn's end.
+        """
         wanted = self._positions if self._full_window else len(samples) // POSITION + MARGIN
         count = min(wanted, self._positions)
         covered = int(np.searchsorted(self._kept, count))
@@ -53,7 +57,10 @@ class AudioEncoder:
         for stage in self._passes.stages:
             x, _, _, *states = stage(x, shares, next(rest), next(rest))
             yield Step("encoder")
-        return [shares, *(self._passes.join(*halves) for halves in zip(states, rest, strict=True))]
+        end = min(len(samples) // POSITION, count)
+        embedding = self._passes.get(x[0, max(0, end - BEFORE_END) : end + AFTER_END]).mean(0)
+        joined = (self._passes.join(*halves) for halves in zip(states, rest, strict=True))
+        return [shares, *joined], embedding
 
     def _shares(self, real: int, kept: int) -> Any:
         return self._passes.put(np.log(np.repeat(np.array([1, STRIDE], np.float32), [real, kept])))

@@ -57,7 +57,7 @@ class Whisper:
         half alone settles both, and also makes room for more words than one pass may write.
         """
         vocabulary, language, seconds = self.vocabulary, self._language, len(samples) / RATE
-        audio = yield from self.encoder.encode(samples)
+        audio, embedding = yield from self.encoder.encode(samples)
         if language == AUTO:
             logits, _ = self._pass([vocabulary.start], self._no_past, 0, audio)
             language = follow_language(vocabulary.spoken_languages(logits[0]), seconds, spoken)
@@ -71,7 +71,7 @@ class Whisper:
             return replace(second, text=join([first.text, second.text], language), draft=tuple(ids))
         ids = ids[: len(ids) - _repeated(ids)]
         closed, confidence = vocabulary.closed(ids, scores), vocabulary.confidence(ids, scores)
-        return Hypothesis(vocabulary.text(ids), language, closed, confidence, tuple(ids))
+        return Hypothesis(vocabulary.text(ids), language, closed, confidence, tuple(ids), embedding=embedding)
 
     def _decode(
         self, audio: list[Any], language: str, draft: Sequence[int], limit: int

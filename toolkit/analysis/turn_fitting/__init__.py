@@ -1,0 +1,1 @@
+"""Fits the default judge and the waiting rule to the pauses in recordings, which label themselves."""
