@@ -85,7 +85,7 @@ class User(RuleBasedStateMachine):
         )
         self.conversation, self.session = self.call.conversation, self.call.session
         self.said, self.owed = 0, []  # words that the user has not taken back
-        self.pressed = False
+        self.pressed, self.undecided = False, []
 
     def new_word(self):
         self.said += 1
@@ -93,7 +93,8 @@ class User(RuleBasedStateMachine):
         return self.owed[-1]
 
     def taken_back(self):
-        kept = words_of(self.session.history)
+        """A sound over the reply that was still being judged is no turn yet, and starts the next."""
+        kept = words_of(self.session.history) + self.undecided
         self.owed, self.pressed = [word for word in self.owed if word in kept], False
 
     @precondition(lambda self: self.pressed or not self.conversation.options.push_to_talk)
@@ -155,6 +156,10 @@ class User(RuleBasedStateMachine):
         options = self.conversation.options
         self.pressed &= self.conversation.phase == "hearing"
         self.conversation.options = replace(options, **{name: not getattr(options, name)})
+
+    @invariant()
+    def note_what_is_undecided(self):
+        self.undecided = self.owed[-1:] if self.conversation.phase == "judging" else []
 
     @invariant()
     def the_cache_matches_the_history_whenever_nothing_is_due(self):
