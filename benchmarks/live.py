@@ -92,17 +92,14 @@ def main() -> None:
     parser = clips.parser(__doc__)
     parser.add_argument("--callers", type=int, nargs="+", default=[1, 4])
     parser.add_argument("--against", type=Path, metavar="OTHER")
-    parser.add_argument("--engine", default="fast", help="for this checkout; the other runs its default")
-    parser.add_argument("--lanes", default="1", help="for this checkout's server")
+    parser.add_argument("--engine", default="balanced", help="for this checkout; the other runs its default")
     parser.add_argument(
         "--together", action="store_true", help="callers say the same clip at the same moment"
     )
     flags = parser.parse_args()
     speech = clips.load(flags)
     with ExitStack() as stack:
-        servers = {
-            "this": stack.enter_context(server(HERE, "--engine", flags.engine, "--lanes", flags.lanes))
-        }
+        servers = {"this": stack.enter_context(server(HERE, "--engine", flags.engine))}
         if flags.against:
             servers["other"] = stack.enter_context(server(flags.against.resolve()))
         print(clips.HEADER)

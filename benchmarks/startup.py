@@ -49,10 +49,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, nargs="?", default=Path(__file__).parent.parent)
     parser.add_argument("--install", action="store_true", help="begin with an empty environment too")
-    parser.add_argument("--engine", default="fast")
+    parser.add_argument("--engine", help="without it, the checkout's default")
     parser.add_argument("--warm", type=int, default=3, help="how many warm starts follow the cold one")
     flags = parser.parse_args()
-    command = [str(flags.checkout.resolve() / "run"), "serve", "--port", "0", "--engine", flags.engine]
+    command = [str(flags.checkout.resolve() / "run"), "serve", "--port", "0"]
+    command += ["--engine", flags.engine] if flags.engine else []
     with tempfile.TemporaryDirectory() as folder:
         empty = [
             "TOOLKIT_CACHE",

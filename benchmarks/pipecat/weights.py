@@ -22,30 +22,45 @@ SIZES = {  # GGUF's name for each of the configuration's
     "block_count": "num_hidden_layers",
     "context_length": "max_position_embeddings",
     "embedding_length": "hidden_size",
-    "feed_forward_length": "intermediate_size",
+    "feed_forward_length": "shared_intermediate_size",
     "attention.head_count": "num_attention_heads",
     "attention.head_count_kv": "num_key_value_heads",
-    "rope.dimension_count": "head_dim",
+}
+SCALES = {
+    "attention.scale": "attention_multiplier",
+    "attention.layer_norm_rms_epsilon": "rms_norm_eps",
+    "embedding_scale": "embedding_multiplier",
+    "residual_scale": "residual_multiplier",
+    "logit_scale": "logits_scaling",
 }
 
 
 def write_chat_model(name: str, path: Path) -> None:
-    """A SmolLM2 checkpoint as GGUF."""
-    model, file = AutoModelForCausalLM.from_pretrained(name, dtype="float32"), gguf.GGUFWriter(path, "llama")
-    config = model.config
+    """A Granite 4 checkpoint that has only attention layers, as GGUF."""
+    model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    config, file = model.config, gguf.GGUFWriter(path, "granite")
+    head = config.hidden_size // config.num_attention_heads
     for key, attribute in SIZES.items():
-        file.add_uint32(f"llama.{key}", getattr(config, attribute))
+        file.add_uint32(f"granite.{key}", getattr(config, attribute))
+    for key, attribute in SCALES.items():
+        file.add_float32(f"granite.{key}", getattr(config, attribute))
+    file.add_rope_dimension_count(head)
     file.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    file.add_layer_norm_rms_eps(config.rms_norm_eps)
     add_tokenizer(file, name)
-    names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    tensors = {}
     for key, parameter in model.named_parameters():  # a tied output layer is not among them
-        values = parameter.detach()
-        if key.endswith(("q_proj.weight", "k_proj.weight")):  # interleave each head's two rotary halves
-            values = values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+        key, values = key.removesuffix(".weight"), parameter.detach()
+        if key.endswith(("q_proj", "k_proj")):  # interleave each head's two rotary halves
+            values = values.unflatten(0, (-1, 2, head // 2)).transpose(1, 2).flatten(0, 2)
+        layer, _, part = key.partition("shared_mlp.")
+        if part == "input_linear":
+            tensors[f"{layer}mlp.gate_proj"], tensors[f"{layer}mlp.up_proj"] = values.chunk(2)
+        else:
+            tensors[f"{layer}mlp.down_proj" if part else key] = values
+    names = gguf.TensorNameMap(gguf.MODEL_ARCH.GRANITE, config.num_hidden_layers)
+    for key, values in tensors.items():
         kind = Q8 if values.ndim > 1 else FLOAT
-        stored = names.get_name(key.removesuffix(".weight"))
-        file.add_tensor(f"{stored}.weight", gguf.quantize(values.numpy(), kind), raw_dtype=kind)
+        file.add_tensor(f"{names.get_name(key)}.weight", gguf.quantize(values.numpy(), kind), raw_dtype=kind)
     for write in (
         file.write_header_to_file,
         file.write_kv_data_to_file,
@@ -60,7 +75,7 @@ def add_tokenizer(file: gguf.GGUFWriter, name: str) -> None:
     ids, added = range(len(tokenizer)), tokenizer.added_tokens_decoder
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     file.add_tokenizer_model("gpt2")
-    file.add_tokenizer_pre("smollm")
+    file.add_tokenizer_pre("dbrx")
     file.add_token_list(tokenizer.convert_ids_to_tokens(list(ids)))
     file.add_token_types([gguf.TokenType["CONTROL" if token in added else "NORMAL"] for token in ids])
     file.add_token_merges([" ".join(pair) for pair in merges])
