@@ -130,6 +130,17 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_the_readme_links_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@each_page
+def test_examples_import_from_the_package_alone(page):
+    modules = set(re.findall(r"^from (toolkit\S*) import", page.read_text("utf-8"), re.MULTILINE))
+    assert modules <= {"toolkit", "toolkit.engine", "toolkit.events"}
+
+
 @each_page
 def test_tables_of_flags_are_current(page):
     text = page.read_text("utf-8")
