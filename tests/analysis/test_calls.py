@@ -106,6 +106,7 @@ def test_memory_does_not_grow_with_the_call(monkeypatch):
         ([(1, 2), (3.5, 4)], [(4.5, 6)], [(500, False)], []),  # a long hesitation
         ([(1, 2), (6, 7)], [(7.5, 9)], [(None, False), (500, False)], []),  # asked again
         ([(1, 5)], [(2, 2.4), (5.5, 7)], [(500, False)], ["agent backchannel"]),
+        ([(1, 2), (2.4, 5)], [(2.1, 2.6), (5.5, 7)], [(500, False)], ["agent backchannel"]),
         ([(1, 2), (2.8, 5)], [(2.6, 3.1), (5.5, 7)], [(None, True)], ["agent interruption"]),  # it gave way
         ([(1, 2), (3.5, 5)], [(3.2, 4.5)], [(None, True)], ["agent interruption"]),
         ([(1, 2), (4, 4.4)], [(2.5, 4.5)], [(500, False)], ["user backchannel"]),

@@ -17,7 +17,7 @@ BRIEF, DRAWN_OUT, MURMURING = 0.75, 1.1, 1.4  # a backchannel's usual and greate
 REFLEX = 0.15  # whoever falls silent sooner after a sound's onset was finishing anyway
 RESUME = 0.7  # a user who goes on so soon into a reply was not done,
 HESITATION = 2.0  # unless they had paused for longer than this
-OPENING = 0.3  # the shortest pause that an agent mistakes for the end, and by how much its sound may miss it
+REACTION = 0.25  # an agent needs so long to answer a pause, or to notice that it is over
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _is_false_start(overlap: Overlap) -> bool:
     """Whether the agent began in a pause and met the user going on. However soon it stopped, it cut in."""
     sound = overlap.sound
     return overlap.by == "agent" and any(
-        end - start >= OPENING and start <= sound.start < end + OPENING and sound.end > end
+        start + REACTION <= sound.start < end + REACTION and start + REACTION <= end < sound.end
         for start, end in overlap.other.pauses
     )
 
