@@ -12,7 +12,7 @@ from tests.analysis.calls import staged_call
 from tests.fakes import fake_engine
 from toolkit import Gates, ToolkitError, analyse_calls, bench, plots, read_manifest, render_report
 from toolkit.analysis.calls import speech
-from toolkit.analysis.calls.call import Call
+from toolkit.analysis.calls.call import RecordedCall
 from toolkit.analysis.calls.floor import utterances
 from toolkit.io.audio_files import read_audio
 
@@ -115,7 +115,7 @@ def test_memory_does_not_grow_with_the_call(monkeypatch):
     ],
 )
 def test_who_has_the_floor(user, agent, turns, overlaps):
-    call = Call("call", None, 10, *utterances(user, agent))
+    call = RecordedCall("call", None, 10, *utterances(user, agent))
     assert [(row["latency_ms"], row["premature"]) for row in call.turn_rows()] == turns
     assert [f"{row['by']} {row['kind']}" for row in call.overlap_rows()] == overlaps
 

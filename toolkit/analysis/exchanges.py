@@ -79,7 +79,7 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Overlap:
+class SpokenOverlap:
     """One side began while the other was speaking, or had only paused."""
 
     by: Speaker
@@ -120,15 +120,15 @@ def pair_turns(user: Sequence[SpokenTurn], agent: Sequence[SpokenTurn]) -> list[
 
 
 def overlaps(
-    user: Sequence[SpokenTurn], agent: Sequence[SpokenTurn], judge: Callable[[Overlap], str]
-) -> list[Overlap]:
+    user: Sequence[SpokenTurn], agent: Sequence[SpokenTurn], judge: Callable[[SpokenOverlap], str]
+) -> list[SpokenOverlap]:
     """In order, each of the kind that `judge` names. To go on over an aside is no overlap."""
     said: list[tuple[SpokenTurn, Speaker]] = [(turn, "user") for turn in user]
     said += [(turn, "agent") for turn in agent]
     found, holder = [], None
     for turn, by in sorted(said, key=lambda each: each[0].start):
         if holder and turn.start < holder.end:
-            found.append(overlap := Overlap(by, turn, holder, judge(Overlap(by, turn, holder))))
+            found.append(overlap := SpokenOverlap(by, turn, holder, judge(SpokenOverlap(by, turn, holder))))
             if overlap.aside or turn.end <= holder.end:
                 continue
         holder = turn

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from toolkit.analysis.calls.call import Call
+from toolkit.analysis.calls.call import RecordedCall
 from toolkit.analysis.calls.hearing import CallListener
 from toolkit.analysis.calls.options import CallOptions
 from toolkit.analysis.calls.results import Calls, call_rows
@@ -55,7 +55,7 @@ def analyse_calls(
     listen, report, done = (
         CallListener(options),
         progress or (lambda *_: None),
-        dict[str, Call | ToolkitError](),
+        dict[str, RecordedCall | ToolkitError](),
     )
     report(0, len(clips))
     for clip, outcome in (
@@ -67,7 +67,7 @@ def analyse_calls(
         if isinstance(outcome, ToolkitError) and clips[1:]:
             log.warning("Left out: %s", outcome)
         report(len(done), len(clips))
-    calls = {name: call for name in known if isinstance(call := done[name], Call)}
+    calls = {name: call for name in known if isinstance(call := done[name], RecordedCall)}
     if not calls:
         raise InputError(f"{done[clips[0].name]}{' No other call can be used either.' if clips[1:] else ''}")
     rows = [

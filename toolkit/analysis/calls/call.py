@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from toolkit.analysis.calls.floor import Utterance, join, judge
+from toolkit.analysis.calls.floor import TalkSpurt, join, judge
 from toolkit.analysis.calls.sides import CallAudio
-from toolkit.analysis.exchanges import Exchange, Overlap, Span, overlaps, pair_turns, silences
+from toolkit.analysis.exchanges import Exchange, Span, SpokenOverlap, overlaps, pair_turns, silences
 from toolkit.languages import Language
 
 # In seconds.
@@ -18,18 +18,18 @@ CUT = 0.05  # speech this near an end of the recording may reach beyond it
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class RecordedCall:
     """Times are seconds into the recording."""
 
     name: str
     audio: CallAudio
     seconds: float
-    user: list[Utterance] = field(repr=False)
-    agent: list[Utterance] = field(repr=False)
+    user: list[TalkSpurt] = field(repr=False)
+    agent: list[TalkSpurt] = field(repr=False)
     language: Language | None = field(default=None, repr=False)  # of its words, if it was transcribed
 
     @cached_property
-    def overlaps(self) -> list[Overlap]:
+    def overlaps(self) -> list[SpokenOverlap]:
         return overlaps(self.user, self.agent, partial(judge, language=self.language))
 
     @cached_property

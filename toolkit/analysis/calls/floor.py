@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from toolkit.analysis.exchanges import Overlap, Span, SpokenTurn
+from toolkit.analysis.exchanges import Span, SpokenOverlap, SpokenTurn
 from toolkit.languages import Language
 from toolkit.turn_taking.overlap import OVER, OverlapEvidence, judge_overlap
 from toolkit.turn_taking.phrases import closing_question
@@ -21,26 +21,26 @@ REACTION = 0.25  # an agent needs so long to answer a pause, or to notice that i
 
 
 @dataclass(frozen=True)
-class Utterance(SpokenTurn):
+class TalkSpurt(SpokenTurn):
     """What one side says without stopping."""
 
     confidence: float | None = None  # the recogniser's
 
 
-def utterances(user: Sequence[Span], agent: Sequence[Span]) -> tuple[list[Utterance], list[Utterance]]:
+def utterances(user: Sequence[Span], agent: Sequence[Span]) -> tuple[list[TalkSpurt], list[TalkSpurt]]:
     """From each side's stretches of speech."""
 
-    def of(own: Sequence[Span], other: Sequence[Span]) -> list[Utterance]:
-        theirs = join((Utterance([span]) for span in other), lambda a, b: b.start - a.end < HOLD)
+    def of(own: Sequence[Span], other: Sequence[Span]) -> list[TalkSpurt]:
+        theirs = join((TalkSpurt([span]) for span in other), lambda a, b: b.start - a.end < HOLD)
         ends = [each.end for each in theirs if not _is_brief(each)]
 
-        def goes_on(a: Utterance, b: Utterance) -> bool:
+        def goes_on(a: TalkSpurt, b: TalkSpurt) -> bool:
             pause = b.start - a.end
             return pause < YIELD or (pause < HOLD and not any(a.end < end < b.start for end in ends))
 
-        return join((Utterance([span]) for span in own), goes_on)
+        return join((TalkSpurt([span]) for span in own), goes_on)
 
-    def resumes(a: Utterance, b: Utterance) -> bool:
+    def resumes(a: TalkSpurt, b: TalkSpurt) -> bool:
         collides = (max(a.end, b.start - RESUME) < reply.start < b.start < reply.end for reply in replies)
         return b.start - a.end < HESITATION and not _is_brief(b) and any(collides)
 
@@ -48,17 +48,17 @@ def utterances(user: Sequence[Span], agent: Sequence[Span]) -> tuple[list[Uttera
     return join(of(user, agent), resumes), replies
 
 
-def join(parts: Iterable[Utterance], goes_on: Callable[[Utterance, Utterance], bool]) -> list[Utterance]:
-    joined: list[Utterance] = []
+def join(parts: Iterable[TalkSpurt], goes_on: Callable[[TalkSpurt, TalkSpurt], bool]) -> list[TalkSpurt]:
+    joined: list[TalkSpurt] = []
     for part in parts:
         if joined and goes_on(joined[-1], part):
             last = joined.pop()
-            part = Utterance([*last.spans, *part.spans], words=f"{last.words} {part.words}".strip())
+            part = TalkSpurt([*last.spans, *part.spans], words=f"{last.words} {part.words}".strip())
         joined.append(part)
     return joined
 
 
-def judge(overlap: Overlap, language: Language | None) -> str:
+def judge(overlap: SpokenOverlap, language: Language | None) -> str:
     """By its length or, if the call was transcribed in a `language`, by its words as a live session does."""
     sound, stop = overlap.sound, overlap.stop_ms
     if stop is not None and stop < 1000 * REFLEX:
@@ -82,7 +82,7 @@ def judge(overlap: Overlap, language: Language | None) -> str:
     return "early_turn" if answers else kind
 
 
-def _is_false_start(overlap: Overlap) -> bool:
+def _is_false_start(overlap: SpokenOverlap) -> bool:
     """Whether the agent began in a pause and met the user going on. However soon it stopped, it cut in."""
     sound = overlap.sound
     return overlap.by == "agent" and any(

@@ -1,4 +1,4 @@
-"""From a recording to a `Call`."""
+"""From a recording to a `RecordedCall`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from functools import cached_property
 
 from toolkit import languages
 from toolkit.analysis.calls.bleed import separate
-from toolkit.analysis.calls.call import Call
-from toolkit.analysis.calls.floor import Utterance, utterances
+from toolkit.analysis.calls.call import RecordedCall
+from toolkit.analysis.calls.floor import TalkSpurt, utterances
 from toolkit.analysis.calls.labels import read_labels
 from toolkit.analysis.calls.options import CallOptions
 from toolkit.analysis.calls.sides import CallAudio
@@ -32,14 +32,14 @@ class CallListener:
 
     options: CallOptions
 
-    def __call__(self, clip: Clip) -> Call | InputError:
+    def __call__(self, clip: Clip) -> RecordedCall | InputError:
         """A recording that cannot be used gives the reason, so that the others go on."""
         try:
             return self.hear(clip)
         except InputError as error:
             return error
 
-    def hear(self, clip: Clip) -> Call:
+    def hear(self, clip: Clip) -> RecordedCall:
         require(clip.path, f"{one_line(clip.name)} has no audio.")
         require(not clip.offset, f"{one_line(clip.name)} has an offset, and only whole files are analysed.")
         assert clip.path
@@ -47,7 +47,7 @@ class CallListener:
         audio = CallAudio(clip.path, channel or 0, clip.agent)
         speech = audio.speech()
         labels = read_labels(self.options.corrected, clip.name) if self.options.corrected else None
-        call = Call(clip.name, audio, speech.seconds, *utterances(*(labels or speech.sides)))
+        call = RecordedCall(clip.name, audio, speech.seconds, *utterances(*(labels or speech.sides)))
         return self._transcribed(call) if self.options.asr else call
 
     @cached_property
@@ -56,8 +56,8 @@ class CallListener:
 
         return load(self.options.asr, EngineOptions(language=self.options.language))
 
-    def _transcribed(self, call: Call) -> Call:
-        sides: list[list[Utterance]] = [[], []]
+    def _transcribed(self, call: RecordedCall) -> RecordedCall:
+        sides: list[list[TalkSpurt]] = [[], []]
         spoken = Counter[str]()
         for side, said in enumerate((call.user, call.agent)):
             for count, utterance in enumerate(said, 1):
@@ -73,7 +73,7 @@ class CallListener:
             call, user=sides[0], agent=sides[1], language=next(filter(None, known), languages.language("en"))
         )
 
-    def _words(self, audio: CallAudio, side: int, utterance: Utterance) -> Transcript:
+    def _words(self, audio: CallAudio, side: int, utterance: TalkSpurt) -> Transcript:
         """The bleed is measured afresh, on the seconds around it."""
         origin = max(0.0, utterance.start - CONTEXT)
         own, _ = separate(audio.read(origin, utterance.end + CONTEXT))

@@ -9,7 +9,7 @@ from pathlib import Path
 from praatio import textgrid
 from praatio.utilities.errors import PraatioException
 
-from toolkit.analysis.calls.call import Call
+from toolkit.analysis.calls.call import RecordedCall
 from toolkit.analysis.exchanges import Span
 from toolkit.errors import InputError, require
 from toolkit.io.output import PathLike, atomic_write, cause, make_folder, one_line
@@ -37,7 +37,7 @@ def label_paths(folder: PathLike, names: Iterable[str], form: str) -> list[Path]
     return paths
 
 
-def write_labels(call: Call, path: Path) -> None:
+def write_labels(call: RecordedCall, path: Path) -> None:
     """A label for each stretch of speech. The first of an utterance has its words."""
     tiers = {
         side: [

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from toolkit.analysis.calls.call import Call
+from toolkit.analysis.calls.call import RecordedCall
 from toolkit.analysis.calls.labels import label_paths, write_labels
 from toolkit.analysis.names import counted
 from toolkit.analysis.results import Results, Row
@@ -33,7 +33,7 @@ LEAD, TAIL = 0.3, 0.3  # seconds that an exported turn keeps around its speech
 class Calls(Results):
     """`Results` with a row for each turn, each overlap by the user and each call. A group is a setup."""
 
-    calls: dict[str, Call] = field(default_factory=dict)
+    calls: dict[str, RecordedCall] = field(default_factory=dict)
 
     def turns(self) -> pd.DataFrame:
         """A row for each of the user's turns. Times are seconds into the call, and `missed` is unanswered."""
@@ -62,7 +62,7 @@ class Calls(Results):
         with atomic_write(path) as temporary:
             temporary.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
 
-    def __getitem__(self, name: str) -> Call:
+    def __getitem__(self, name: str) -> RecordedCall:
         require(name in self.calls, f"there is no call {name!r}; the first is {next(iter(self.calls))!r}")
         return self.calls[name]
 
@@ -76,7 +76,7 @@ class Calls(Results):
         return table.join(groups, on="call", suffixes=("", "_group")) if groups.size else table
 
 
-def call_rows(call: Call) -> Iterator[Row]:
+def call_rows(call: RecordedCall) -> Iterator[Row]:
     """Overlaps are judged as `bench` judges them, under the same names."""
     yield from (row | {"clip": f"{call.name}#{row['turn']}"} for row in call.turn_rows())
     for row in call.overlap_rows():
@@ -90,7 +90,7 @@ def call_rows(call: Call) -> Iterator[Row]:
     yield call.totals() | {"clip": call.name}
 
 
-def _clips(call: Call, folder: Path) -> Iterator[Row]:
+def _clips(call: RecordedCall, folder: Path) -> Iterator[Row]:
     for turn in filter(None, (exchange.user for exchange in call.exchanges)):
         offset = max(0.0, round(turn.start - LEAD, 3))
         yield {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toolkit.analysis.calls.speech import RATE, Speech, hear_sides
+from toolkit.analysis.calls.speech import RATE, CallSpeech, hear_sides
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
 from toolkit.io.audio_files import read_blocks
@@ -32,7 +32,7 @@ class CallAudio:
     channel: int = 0  # the user's
     agent: Path | None = None  # if the agent has a file of its own
 
-    def speech(self) -> Speech:
+    def speech(self) -> CallSpeech:
         """The user's and the agent's. Raises `InputError` if this is no call."""
         speech, name = hear_sides(self._blocks(0, math.inf)), one_line(self.path)
         require(not speech.one_sound, f"Both sides of {name} hold the same sound. {NEEDED}")

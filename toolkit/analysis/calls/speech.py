@@ -40,30 +40,30 @@ FAINT = 24  # below a side's usual level, speech is somebody else's
 RESIDUE = 12  # a sound that loses so much with the bleed was only bleed
 
 
-class Speech(NamedTuple):
+class CallSpeech(NamedTuple):
     sides: list[list[Span]]  # the stretches of speech on each channel
     seconds: float
     one_sound: bool  # both channels hold the same
 
 
-class _Stretch(NamedTuple):
+class _SpeechSpan(NamedTuple):
     start: float
     end: float
     level: float
 
 
-def hear_sides(blocks: Iterable[Samples]) -> Speech:
+def hear_sides(blocks: Iterable[Samples]) -> CallSpeech:
     """From consecutive blocks of `[2, N]` at `RATE`."""
-    sides: list[list[_Stretch]] = [[], []]
+    sides: list[list[_SpeechSpan]] = [[], []]
     stop, copies = 0.0, []
     for origin, (start, stop), channels in _windows(blocks):
         own, copy = separate(channels)
         for side, found in enumerate(sides):
             for begins, ends, level in _stretches(own[side], channels[side]):
                 if (begins := max(start, origin + begins)) < (ends := min(stop, origin + ends)):
-                    found.append(_Stretch(begins, ends, level))
+                    found.append(_SpeechSpan(begins, ends, level))
                     copies.append(copy)
-    return Speech(list(map(_joined, sides)), stop, bool(copies and np.median(copies) > SAME))
+    return CallSpeech(list(map(_joined, sides)), stop, bool(copies and np.median(copies) > SAME))
 
 
 def _windows(blocks: Iterable[Samples]) -> Iterator[tuple[float, Span, Samples]]:
@@ -82,7 +82,7 @@ def _windows(blocks: Iterable[Samples]) -> Iterator[tuple[float, Span, Samples]]
         yield origin, (start, origin + size / RATE), np.hstack(held)
 
 
-def _stretches(own: Samples, raw: Samples) -> Iterator[_Stretch]:
+def _stretches(own: Samples, raw: Samples) -> Iterator[_SpeechSpan]:
     """Silero says which sounds are speech, and their level says where they begin and end."""
     levels, with_bleed = _levels(own), _levels(raw)
     peaks = ndimage.maximum_filter1d(np.maximum(levels, with_bleed - RESIDUE), 4 * SECOND).clip(QUIETEST)
@@ -107,7 +107,7 @@ def _stretches(own: Samples, raw: Samples) -> Iterator[_Stretch]:
         for part in _parts(levels, near, _edges(levels, speech, near)):
             if len(part) >= SHORTEST_SPEECH * SECOND / 2:
                 first, last = int(part[0]), int(part[-1]) + 1
-                yield _Stretch(first / SECOND, last / SECOND, float(np.percentile(levels[part], 90)))
+                yield _SpeechSpan(first / SECOND, last / SECOND, float(np.percentile(levels[part], 90)))
 
 
 def _edges(levels: Samples, speech: Samples, near: slice) -> Samples:
@@ -148,7 +148,7 @@ def _levels(samples: Samples) -> Samples:
     return np.asarray(10 * np.log10(frames.var(axis=1) + 1e-10))
 
 
-def _joined(stretches: list[_Stretch]) -> list[Span]:
+def _joined(stretches: list[_SpeechSpan]) -> list[Span]:
     """Without those that are too faint to be this side's own."""
     if not stretches:
         return []

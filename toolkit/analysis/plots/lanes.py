@@ -15,7 +15,7 @@ from toolkit.analysis.plots import style
 from toolkit.errors import require
 
 if TYPE_CHECKING:
-    from toolkit.analysis.calls.call import Call
+    from toolkit.analysis.calls.call import RecordedCall
 
 MAX_LINES = 8
 LANES = {"User": -0.27, "Agent": 0.27}  # heights within a line; the marks lie between them
@@ -25,7 +25,7 @@ COLOURS = {
 }  # fmt: skip
 
 
-def call(recorded: Call, span: Span | None = None, ax: Axes | None = None) -> Axes:
+def call(recorded: RecordedCall, span: Span | None = None, ax: Axes | None = None) -> Axes:
     """Both sides' speech and words, with latencies, overlaps, gaps and dead air between them.
 
     It wraps as a score does. Without a `span` in seconds it shows the call's first eight lines.
@@ -62,7 +62,7 @@ def call(recorded: Call, span: Span | None = None, ax: Axes | None = None) -> Ax
     return ax
 
 
-def _marks(recorded: Call) -> Iterator[tuple[str, Sequence[Span], str, float]]:
+def _marks(recorded: RecordedCall) -> Iterator[tuple[str, Sequence[Span], str, float]]:
     """What each is, its bars, its text, and until when its lane is free for that."""
     for name, said in zip(LANES, (recorded.user, recorded.agent), strict=True):
         for each, following in zip_longest(said, said[1:]):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolkit.analysis import plots
-from toolkit.analysis.calls.call import Call
+from toolkit.analysis.calls.call import RecordedCall
 from toolkit.analysis.calls.results import STOP_LIMIT_MS, Calls
 from toolkit.analysis.calls.speech import RATE
 from toolkit.analysis.figures import FIGURES
@@ -27,12 +27,12 @@ SLOW_MS = 1000
 log = logging.getLogger(__name__)
 
 
-class Moment(NamedTuple):
+class BadMoment(NamedTuple):
     kind: str
     size: float  # among those of its kind
     start: float
     end: float
-    call: Call
+    call: RecordedCall
 
 
 def calls_section(name: str, calls: Calls) -> Section:
@@ -73,47 +73,47 @@ def calls_section(name: str, calls: Calls) -> Section:
 _HEADER = ("Call", "Length (s)", "Turns", "Latency p50 (ms)", "Cut-ins", "Barge-ins", "Dead air (s)")
 
 
-def _summary(call: Call) -> tuple[object, ...]:
+def _summary(call: RecordedCall) -> tuple[object, ...]:
     totals, turns = call.totals(), call.exchanges
     latencies = [turn.latency_ms for turn in turns if turn.latency_ms is not None]
     middle, cut_ins = np.median(latencies) if latencies else None, sum(turn.premature for turn in turns)
     return call.name, call.seconds, len(turns), middle, cut_ins, totals["barge_ins"], totals["dead_air_s"]
 
 
-def _worst(calls: Calls) -> list[Moment]:
+def _worst(calls: Calls) -> list[BadMoment]:
     """The worst of each kind, then the second worst of each, and so on."""
-    kinds: dict[str, list[Moment]] = {}
+    kinds: dict[str, list[BadMoment]] = {}
     for moment in sorted(chain(*map(_moments, calls.calls.values())), key=lambda moment: -moment.size):
         kinds.setdefault(moment.kind, []).append(moment)
     return list(islice(filter(None, chain(*zip_longest(*kinds.values()))), MAX_MOMENTS))
 
 
-def _moments(call: Call) -> Iterator[Moment]:
+def _moments(call: RecordedCall) -> Iterator[BadMoment]:
     turns = call.turn_rows()
     following = [*(turn["user_start"] for turn in turns), call.seconds][1:]
     for turn, exchange, again in zip(turns, call.exchanges, following, strict=True):
         end, answer = turn["user_end"], turn["agent_start"]
         if turn["missed"]:
-            yield Moment("No answer in {:.1f} s", again - end, end, again, call)
+            yield BadMoment("No answer in {:.1f} s", again - end, end, again, call)
         elif exchange.premature:
-            yield Moment("Cut in {:.1f} s before the user finished", end - answer, answer, end, call)
+            yield BadMoment("Cut in {:.1f} s before the user finished", end - answer, answer, end, call)
         elif (turn["latency_ms"] or 0) > SLOW_MS:
-            yield Moment("Answered after {:.1f} s", answer - end, end, answer, call)
+            yield BadMoment("Answered after {:.1f} s", answer - end, end, answer, call)
     for overlap in (each for each in call.overlaps if each.by == "user"):
         start, end, stop = overlap.sound.start, min(overlap.sound.end, overlap.other.end), overlap.stop_ms
         if overlap.kind == "interruption" and (stop is None or stop > STOP_LIMIT_MS):
-            yield Moment("Talked over the user for {:.1f} s", end - start, start, end, call)
+            yield BadMoment("Talked over the user for {:.1f} s", end - start, start, end, call)
         elif overlap.aside and stop is not None:
-            yield Moment(f"Stopped {{:.1f}} s after a {overlap.kind}", stop / 1000, start, end, call)
+            yield BadMoment(f"Stopped {{:.1f}} s after a {overlap.kind}", stop / 1000, start, end, call)
     ends = {turn["user_end"] for turn in turns}
     for kind, spans in (
         ("Dead air for {:.1f} s", call.dead_air),
         ("A gap of {:.1f} s in a reply", call.gaps),
     ):
-        yield from (Moment(kind, b - a, a, b, call) for a, b in spans if round(a, 3) not in ends)
+        yield from (BadMoment(kind, b - a, a, b, call) for a, b in spans if round(a, 3) not in ends)
 
 
-def _moment_block(moment: Moment) -> Block:
+def _moment_block(moment: BadMoment) -> Block:
     call, start = moment.call, max(0.0, moment.start - AROUND)
     stop = min(moment.end + AROUND, start + LONGEST, call.seconds)
     heading, (minutes, seconds) = moment.kind.format(moment.size), divmod(int(moment.start), 60)
@@ -125,7 +125,7 @@ def _moment_block(moment: Moment) -> Block:
     )
 
 
-def _sound(call: Call, start: float, stop: float) -> Samples:
+def _sound(call: RecordedCall, start: float, stop: float) -> Samples:
     """Mixed, and at a level to listen to."""
     try:
         mixed = call.audio.read(start, stop).sum(axis=0)
