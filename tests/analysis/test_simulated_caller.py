@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -11,6 +12,7 @@ from tests.fakes import RATE, tone
 from toolkit import BenchOptions, Conditions, Settings, Trace, bench, load_results, save_audio, sweep
 from toolkit.analysis.bench import playing
 from toolkit.analysis.bench.simulated_caller import EXAMPLE
+from toolkit.models.llm.loading import load_tools
 
 GOAL = {"conversation": "dinner", "goal": "Get a table.", "facts": {"day": "Friday"}, "expect_calls": [CALL]}
 
@@ -110,6 +112,22 @@ def test_the_stored_script_plays_again_to_the_sample(tmp_path, monkeypatch):
     assert first[1][1:3] == ([{"name": "reserve", "arguments": {"day": "7"}}], False)
     assert first[0][3] != first[2][3]  # each repeat has its own noise
     assert heard(tmp_path / "first.jsonl", "again", 1) == first
+
+
+def test_the_scenarios_results_play_again_with_its_tools_and_its_prompt(tmp_path):
+    def run(clips, out, **conditions):
+        return bench(
+            clips,
+            options=BenchOptions(limit=1),
+            conditions=Conditions(typed=True, **conditions),
+            load=lambda options: replace(agent(), tools=load_tools(options.tools)),
+            out=tmp_path / out,
+        )
+
+    first = run("booking-goals", "first.jsonl", user_llm=Customer("Hello, goodbye."))
+    again = run(tmp_path / "first.jsonl", "again.jsonl")
+    assert again.rows[0]["text"] == first.rows[0]["text"] == "Hello, goodbye"
+    assert all(again.meta["options"][name] == first.meta["options"][name] for name in ("tools", "system"))
 
 
 def test_an_endpoint_plays_the_caller_with_a_key_of_its_own(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from toolkit.analysis.results_file import is_results, load_results
 from toolkit.generation.chat import Settings
 
 if TYPE_CHECKING:
@@ -43,10 +44,12 @@ TOOLS = (f"{__name__}:reserve", f"{__name__}:cancel")
 
 
 def stand_in(source: PathLike, setup: Setup) -> tuple[Path, Setup]:
-    """The scenario's file for its bare name, with its tools and its prompt unless the setup has its own."""
+    """The scenario's file for its bare name. It and its results bring the tools and the prompt, if unset."""
     path = Path(source)
-    for own in (SCRIPT, GOALS):
-        if path == own or (str(path) == own.stem and not path.exists()):
-            system = SYSTEM if setup.settings.system == Settings.system else setup.settings.system
-            return own, setup.updated({"tools": setup.models.tools or TOOLS, "system": system})
+    if not path.exists():
+        path = next((own for own in (SCRIPT, GOALS) if str(path) == own.stem), path)
+    stored = load_results(path).meta.get("options") if path.is_file() and is_results(path) else None
+    if path in (SCRIPT, GOALS) or (isinstance(stored, dict) and stored.get("tools") == list(TOOLS)):
+        system = SYSTEM if setup.settings.system == Settings.system else setup.settings.system
+        return path, setup.updated({"tools": setup.models.tools or TOOLS, "system": system})
     return path, setup
