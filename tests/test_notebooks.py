@@ -37,8 +37,6 @@ def test_it_is_stored_with_its_output_small_and_without_local_paths(path):
 
 @each_notebook
 def test_it_imports_from_toolkit_alone(path):
-    if path.name.startswith("10_"):
-        pytest.skip("it still imports from modules")
     nodes = list(ast.walk(ast.parse("\n".join("".join(cell["source"]) for cell in code_cells(path)))))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
