@@ -25,7 +25,7 @@ from tests.fakes import fake_engine
 from tests.web.fakes import free_port, parrot_engine
 from toolkit import Server, ServerOptions, StreamingSession, TalkWidget, TurnTaking, plots
 port, own_port, toolkit.load_engine = free_port(), free_port(), parrot_engine""",
-    "talk": "talk = TalkWidget(fake_engine('word ' * 400), turn_taking=TurnTaking(min_patience=1))\ntalk",
+    "talk": "talk = TalkWidget(fake_engine('word ' * 400), turn_taking=TurnTaking(1, 1))\ntalk",
     "parrot": "(talk := TalkWidget(parrot_engine()))",
     "plot": "print(talk.trace.turns().interrupted.tolist())\nplots.waterfall(talk.trace)",
     "close": "talk.close()\ntalk.trace.turns().transcript.tolist()",

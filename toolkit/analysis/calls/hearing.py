@@ -15,7 +15,7 @@ from toolkit.analysis.calls.labels import read_labels
 from toolkit.analysis.calls.options import CallOptions
 from toolkit.analysis.calls.sides import CallAudio
 from toolkit.analysis.calls.speech import CONTEXT, RATE
-from toolkit.analysis.manifest import Clip
+from toolkit.analysis.manifest.clip import Clip
 from toolkit.errors import InputError, require
 from toolkit.events import Transcript
 from toolkit.io.output import one_line
