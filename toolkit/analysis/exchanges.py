@@ -17,6 +17,7 @@ Span: TypeAlias = tuple[float, float]  # from when to when, in seconds
 Speaker: TypeAlias = Literal["user", "agent"]
 
 # In seconds.
+STOP_LIMIT = 1.0  # within which an interruption must stop a reply; a silence so long counts as a stop
 TO_NOTICE, TO_STOP = 0.5, 1.2  # a stop may come so long after a sound's end, or after its onset
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from toolkit import events as ev
-from toolkit.analysis.exchanges import first_silence
+from toolkit.analysis.exchanges import STOP_LIMIT, first_silence
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.replay import LEAD, TIMEOUT, Caller, Playback
 from toolkit.analysis.results import Row
@@ -20,7 +20,6 @@ STORYTELLER = "You tell stories."  # in place of the default system prompt, whic
 ONSET = 2.5  # seconds into the reply
 BEFORE = 0.3  # seconds of the clip that are kept before its onset
 WATCH = 3.5  # seconds after the onset
-LIMIT = 1.0  # seconds within which an interruption must stop the reply, and of silence that count as a stop
 
 
 def excerpt(clip: Clip, samples: Samples, rate: int) -> Samples:
@@ -55,24 +54,24 @@ def talk_over(caller: Caller, sound: Samples, speak: Callable[[str], Samples]) -
 
 
 def judge_overlap(kind: str, playback: Playback, onset: float, duplex: bool) -> Row:
-    """An interruption should stop the reply within `LIMIT`. Any other sound should change nothing."""
+    """An interruption should stop the reply within `STOP_LIMIT`. Any other sound should change nothing."""
     after = [(t, e) for t, e in zip(playback.times, playback.events, strict=True) if t >= onset - BEFORE]
     dropped = next((time for time, e in after if isinstance(e, ev.Interrupt | ev.Retract)), None)
     words = " ".join(e.text for _, e in after if isinstance(e, ev.Transcript) and e.final).strip()
     # A duplex model may yield by ending its reply, so only an end that came before the sound is its own.
     whole = _natural_end(playback, onset - BEFORE if duplex else math.inf) if dropped is None else math.inf
     require(
-        onset < math.inf and whole >= onset + LIMIT,
-        f"the reply to {QUESTION!r} must last {ONSET + LIMIT} s to be talked over",
+        onset < math.inf and whole >= onset + STOP_LIMIT,
+        f"the reply to {QUESTION!r} must last {ONSET + STOP_LIMIT} s to be talked over",
     )
-    silent = first_silence(playback.replies, (onset, min(onset + WATCH, whole)), LIMIT)
+    silent = first_silence(playback.replies, (onset, min(onset + WATCH, whole)), STOP_LIMIT)
     row: Row = {"kind": kind, "transcript": words, "stopped": (dropped, silent) != (None, None)}
     if kind != "interruption":
         return row | {f"{kind}_right": not (row["stopped"] or words)}
     stop = silent if duplex and dropped is None else dropped  # any other engine has only stalled
     waited = None if stop is None else max(0.0, stop - onset)
     return row | {
-        "interruption_right": waited is not None and waited <= LIMIT,
+        "interruption_right": waited is not None and waited <= STOP_LIMIT,
         "stop_ms": waited and 1000 * waited,
     }
 

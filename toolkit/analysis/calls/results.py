@@ -12,6 +12,7 @@ import pandas as pd
 
 from toolkit.analysis.calls.call import RecordedCall
 from toolkit.analysis.calls.labels import label_paths, write_labels
+from toolkit.analysis.exchanges import STOP_LIMIT
 from toolkit.analysis.names import counted
 from toolkit.analysis.results import Results, Row
 from toolkit.errors import require
@@ -25,7 +26,6 @@ OVERLAPS = {
     "call": str, "onset": float, "by": str, "kind": str, "stop_ms": float, "overlap_ms": float,
     "transcript": object,
 }  # fmt: skip
-STOP_LIMIT_MS = 1000  # within which an interruption must stop the agent
 LEAD, TAIL = 0.3, 0.3  # seconds that an exported turn keeps around its speech
 
 
@@ -83,7 +83,7 @@ def call_rows(call: RecordedCall) -> Iterator[Row]:
         stop, known = row["stop_ms"], {name: row[name] for name in ("call", "onset", "kind", "transcript")}
         known["clip"] = f"{call.name}@{row['onset']}"
         if (row["by"], row["kind"]) == ("user", "interruption"):
-            right = stop is not None and stop <= STOP_LIMIT_MS
+            right = stop is not None and stop <= 1000 * STOP_LIMIT
             yield known | {"interruption_right": right, "stop_ms": stop, "overlap_ms": row["overlap_ms"]}
         elif row["by"] == "user" and row["kind"] != "early_turn":
             yield known | {f"{row['kind']}_right": stop is None}

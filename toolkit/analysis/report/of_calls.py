@@ -12,8 +12,9 @@ import numpy as np
 
 from toolkit.analysis import plots
 from toolkit.analysis.calls.call import RecordedCall
-from toolkit.analysis.calls.results import STOP_LIMIT_MS, Calls
+from toolkit.analysis.calls.results import Calls
 from toolkit.analysis.calls.speech import RATE
+from toolkit.analysis.exchanges import STOP_LIMIT
 from toolkit.analysis.figures import FIGURES
 from toolkit.analysis.report.sections import MAX_SETUPS, Block, Section, by_turn_block, table
 from toolkit.analysis.results import views
@@ -101,7 +102,7 @@ def _moments(call: RecordedCall) -> Iterator[BadMoment]:
             yield BadMoment("Answered after {:.1f} s", answer - end, end, answer, call)
     for overlap in (each for each in call.overlaps if each.by == "user"):
         start, end, stop = overlap.sound.start, min(overlap.sound.end, overlap.other.end), overlap.stop_ms
-        if overlap.kind == "interruption" and (stop is None or stop > STOP_LIMIT_MS):
+        if overlap.kind == "interruption" and (stop is None or stop > 1000 * STOP_LIMIT):
             yield BadMoment("Talked over the user for {:.1f} s", end - start, start, end, call)
         elif overlap.aside and stop is not None:
             yield BadMoment(f"Stopped {{:.1f}} s after a {overlap.kind}", stop / 1000, start, end, call)

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from toolkit.analysis.endpointing import Hearing, Silence, cut_in_curve, outcome
+from toolkit.analysis.endpointing import COUNTED, Hearing, Silence, cut_in_curve, outcome
 from toolkit.errors import require
 from toolkit.turn_taking import TurnTaking
 from toolkit.turn_taking.weights import JOINED, JudgeWeights, PauseLengths, default_weights
@@ -19,7 +19,6 @@ from toolkit.turn_taking.weights import JOINED, JudgeWeights, PauseLengths, defa
 Floats = NDArray[np.floating[Any]]
 FOLDS = 5
 FEWEST = 10  # pauses, and ends
-SHORTEST = 0.2  # seconds; no reply is released in a shorter pause
 CUE_RIDGE, HEAD_RIDGE = 20.0, 1000.0  # how firmly weights keep to where they start
 ASSUMED = 10  # pauses that the starting lengths count as
 
@@ -45,7 +44,7 @@ def fit_judge(pauses: pd.DataFrame, start: JudgeWeights | None = None) -> Fitted
     """`pauses` are from `find_pauses`. Few of them move the weights little from `start`, the default's."""
     default = default_weights(recogniser := pauses.attrs.get("recogniser", ""))
     start = replace(start or default, recogniser=recogniser)
-    went_on, ends = int((pauses["length"] >= SHORTEST).sum()), int((~pauses["went_on"]).sum())
+    went_on, ends = int((pauses["length"] >= COUNTED).sum()), int((~pauses["went_on"]).sum())
     require(
         min(went_on, ends) >= FEWEST,
         f"fitting needs {FEWEST} pauses within turns and {FEWEST} ends of turns; these recordings have "
@@ -66,9 +65,11 @@ def fit_judge(pauses: pd.DataFrame, start: JudgeWeights | None = None) -> Fitted
 
 def fit_weights(silences: Sequence[Silence], start: JudgeWeights) -> JudgeWeights:
     """The cues and the head are fitted apart and averaged, as together the head would learn the speakers."""
-    kept = [silence for silence in silences if silence.seconds >= SHORTEST]
-    hearings = [(h, s.seconds == np.inf, 1 / len(s.hearings)) for s in kept for h in s.hearings if h.words]
-    heard, ended, counts = [h for h, _, _ in hearings], *np.array([row[1:] for row in hearings], float).T
+    kept = [silence for silence in silences if silence.seconds >= COUNTED]
+    pairs = [(silence, hearing) for silence in kept for hearing in silence.hearings if hearing.words]
+    heard = [hearing for _, hearing in pairs]
+    ended = np.array([silence.seconds == np.inf for silence, _ in pairs], float)
+    counts = np.array([1 / len(silence.hearings) for silence, _ in pairs])
     has_head = all(hearing.embedding is not None for hearing in heard)
     share, earlier = 0.5 if has_head else 1.0, 0.5 if start.head else 1.0
 
