@@ -95,6 +95,14 @@ class CapableDialogue(Dialogue, Protocol):
         """`samples` of the latest reply have been played. If `stopped`, the rest never will be."""
 
 
+@runtime_checkable
+class Rehears(Protocol):
+    """A dialogue that can transcribe a closed turn again, and leave its reply as it is."""
+
+    def rehear(self) -> Iterator[Event]:
+        """Ends with the final `Transcript` of all the turn's audio, with what has come since it closed."""
+
+
 class SynthesisStream(Protocol):
     """One conversation's state of a `Voice`."""
 

@@ -216,7 +216,7 @@ class Release(Event):
 
 @dataclass(frozen=True)
 class Retract(Event):
-    """The reply so far is thrown away and the same turn continues: the user went on, or is heard again."""
+    """The reply so far is thrown away and the same turn continues: the user went on, or was misheard."""
 
     kind = "retract"
 

@@ -31,20 +31,20 @@ class Ears:
 
     rate, transcribe = RATE, str
 
-    def __init__(self, first=0.3, second=0.999):
-        self.first, self.second = first, second
+    def __init__(self, first=0.3, second=0.999, mended="a black cat"):
+        self.first, self.second, self.mended = first, second, mended
 
     def read(self, samples, draft, spoken):
         yield Step("encoder")
         if samples[-RATE // 4 :].any():
             return Hypothesis("a black cap", closed=self.first)
-        return Hypothesis("a black cat", closed=self.second)
+        return Hypothesis(self.mended, closed=self.second)
 
 
-def engine_with(ears):
+def engine_with(ears, kind=Cascade):
     hearing = StreamingRecogniser(ears, LoudnessDetector)
     return replace(
-        fake_engine(), dialogue=lambda: Cascade(hearing.turns(), ScriptedResponder("Tom.", lambda _: None))
+        fake_engine(), dialogue=lambda: kind(hearing.turns(), ScriptedResponder("Tom.", lambda _: None))
     )
 
 
@@ -61,6 +61,28 @@ def test_the_second_reading_is_judged_and_answered_and_the_user_knows_of_no_othe
     assert (figures.retractions, figures.premature) == (1, False)
 
 
+def test_the_reply_is_kept_if_the_words_are_the_same():
+    call = Call(engine_with(Ears(mended="a black cap")), cut_in_chance=0.2)
+    trace = Trace.record(call.session)
+    call.send(tone(1), silence(3))
+    assert call.finals == ["a black cap"] and texts(call.session) == ["a black cap", "Tom."]
+    (figures,) = turn_figures(trace.events)
+    assert figures.retractions == 0 and figures.first_audio_ms < 100
+    assert figures.latency_ms == pytest.approx(400, abs=50)
+
+
+def test_a_dialogue_that_cannot_hear_again_beside_its_reply_is_asked_anew():
+    call = Call(engine_with(Ears(), type("Plain", (Cascade,), {"rehear": None})))
+    assert call.send(tone(1), silence(3)).finals == ["a black cat"]
+
+
+def test_a_second_hearing_that_fails_leaves_the_first_reply():
+    call = Call(engine_with(Ears()))
+    call.session.dialogue.rehear = lambda: (1 / 0 for _ in "x")
+    call.send(tone(1), silence(3))
+    assert call.finals == ["a black cap"] and "a second time" in call.events("notice")[0].text
+
+
 def test_a_turn_that_stays_in_doubt_is_heard_only_twice():
     call = Call(engine_with(Ears(second=0.3)))
     trace = Trace.record(call.session)
@@ -69,8 +91,9 @@ def test_a_turn_that_stays_in_doubt_is_heard_only_twice():
     assert call.times("audio")[0] > 3
 
 
-def test_speech_after_a_second_hearing_goes_on_with_every_sample_once():
-    call = Call(engine_with(Ears(second=0.3)))
+@pytest.mark.parametrize("mended", ["a black cat", "a black cap"])
+def test_speech_after_a_second_hearing_goes_on_with_every_sample_once(mended):
+    call = Call(engine_with(Ears(second=0.3, mended=mended)))
     audio = np.concatenate([tone(1), silence(0.8), tone(0.5)])
     trace = Trace.record(call.session)
     call.send(audio, silence(3))

@@ -17,9 +17,9 @@ QUESTION = "What is the capital of France?"
 @pytest.fixture
 def passes(monkeypatch):
     """The number of positions in each pass of the chat model."""
-    sizes, extend = [], Int8Cache.extend
+    sizes, run = [], Int8Cache._run
     monkeypatch.setattr(
-        Int8Cache, "extend", lambda cache, slots, keep: sizes.append(len(slots)) or extend(cache, slots, keep)
+        Int8Cache, "_run", lambda cache, slots, keep: sizes.append(len(slots)) or run(cache, slots, keep)
     )
     return sizes
 
@@ -36,7 +36,7 @@ def said(events):
 
 
 @pytest.mark.parametrize("temperature", [0, 1.0])
-def test_a_draft_changes_nothing_and_a_right_one_gives_the_first_words_in_one_pass(
+def test_a_draft_changes_nothing_and_a_right_one_gives_the_first_words_with_no_pass(
     engine, passes, monkeypatch, temperature
 ):
     chat = Chat(Settings(sampling=Sampling(temperature), max_new_tokens=4), listening=True)
@@ -48,7 +48,19 @@ def test_a_draft_changes_nothing_and_a_right_one_gives_the_first_words_in_one_pa
         idle(adapter, chat, heard, steps)
         passes.clear()
         assert said(list(adapter.reply(chat, QUESTION))) == plain
-    assert len(passes) == 1
+    assert not passes
+
+
+def test_the_cache_gives_the_logits_of_a_fresh_pass_wherever_it_has_been(engine):
+    model, random = engine.dialogue().adapter.model, np.random.default_rng(0)
+    texts = [[5, 6, 7, 8, 9, 10, 11, 12], [5, 6, 7, 8, 20, 10, 11, 12], [5, 6, 30, 8, 9, 10, 11, 12]]
+    fresh, cache, held = [model.cache().extend(ids, len(ids)) for ids in texts], model.cache(), []
+    for which in random.choice(3, 40, p=[0.7, 0.2, 0.1]):
+        ids = texts[which]
+        start = cache.crop(int(random.choice([n for n in range(len(ids)) if held[:n] == ids[:n]])))
+        held = ids[: random.integers(start, len(ids)) + 1]
+        keep = int(random.integers(len(held) - start)) + 1
+        assert np.array_equal(cache.extend(held[start:], keep), fresh[which][len(held) - keep : len(held)])
 
 
 def test_words_that_recur_take_fewer_passes(engine, passes):

@@ -103,7 +103,7 @@ class LiveReply:
         pause, options = self.pause, self._options
         if pause is None:
             return True
-        if not self.ready:
+        if not self.ready or pause.rehearing:
             return pause.outlasts(options.max_patience)
         if self._calls and not self._held_seconds():
             return not (self.needs_verdict or pause.may_be_hesitation(options))

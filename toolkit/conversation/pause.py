@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,6 +52,7 @@ class Pause:
         self._next_look = 0.0
         self._preparation: float | None = None  # seconds until the first verdict
         self._heard_again = False
+        self.rehearing: Iterator[ev.Event] | None = None  # the steps that are left of a second hearing
 
     def lengthen(self) -> None:
         """One more frame has come."""
@@ -83,7 +85,7 @@ class Pause:
         return replace(self.verdict, patience=self.patience(options), evidence=evidence)
 
     def needs_second_hearing(self, options: TurnTaking) -> bool:
-        """Whether there is time to prepare its reply anew within the patience.
+        """Whether there is time to hear it again, and to answer other words, within the patience.
 
         A recogniser tells an end from a pause much better when it has heard some of the silence.
         """
@@ -92,8 +94,20 @@ class Pause:
         latest = self.patience(options) - (self._preparation or 0.0)
         return HEAR_AGAIN <= self.seconds < latest
 
-    def hear_again(self) -> None:
-        self._heard_again, self._next_look = True, 0.0
+    def begin_rehearing(self, steps: Iterator[ev.Event]) -> None:
+        self._heard_again, self.rehearing = True, steps
+
+    def rehear(self) -> bool:
+        """One step. True if it has ended without confirming the words."""
+        steps, self.rehearing, words = self.rehearing, None, self._evidence.words
+        event = next(steps or iter(()), None)
+        if isinstance(event, ev.Transcript) and event.final:
+            self.note(event)
+        elif event:
+            self.rehearing = steps
+            return False
+        self._next_look = 0.0
+        return not event or self._evidence.words != words
 
     def patience(self, options: TurnTaking) -> float:
         return options.patience(self.verdict.finished if self.verdict else None, self._weights.pauses)

@@ -44,6 +44,8 @@ class Turns(AssistantTurns):
             yield Job(self._stall, stalls, stalls)
         if isinstance(phase, Judging) and phase.overlap.due:
             yield Job(partial(self._read, phase), now, now)
+        if isinstance(phase, Holding) and (pause := phase.reply.pause) and pause.rehearing:
+            yield Job(partial(self._rehear, phase.reply, pause), now, now)
         if reply and reply.pause and reply.needs_verdict:
             yield Job(partial(self._judge_pause, reply, reply.pause), now, reply.deadline(now))
         if reply and (work := reply.work_time()) is not None:
@@ -166,7 +168,7 @@ class Turns(AssistantTurns):
         elif activity.spoke and activity.start is not None:
             self._onset(activity.start)
         elif reply and reply.pause and self._doubts(reply, reply.pause):
-            self._hear_again(reply, reply.pause)
+            self._begin_rehearing(reply.pause)
         if reply and reply is self._reply:
             self._advance(reply)
 
@@ -197,11 +199,23 @@ class Turns(AssistantTurns):
             and pause.needs_second_hearing(self.options)
         )
 
-    def _hear_again(self, reply: LiveReply, pause: Pause) -> None:
-        pause.hear_again()
-        self._take_back(reply)
-        self._feed(self._microphone.take())
-        self._close_turn(pause)
+    def _begin_rehearing(self, pause: Pause) -> None:
+        self._turn.audio.append(silence := self._microphone.take())
+        pause.begin_rehearing(self.session.rehear(silence, self._microphone.rate))
+
+    def _rehear(self, reply: LiveReply, pause: Pause) -> None:
+        """One step of it. The reply is kept if it still answers the same words."""
+        try:
+            changed = pause.rehear()
+        except Exception as error:
+            changed = False
+            self._tell(ev.Notice(f"the turn could not be heard a second time: {logged(error)}"))
+        if changed:
+            self._take_back(reply)
+            self._feed(self._microphone.take())
+            self._close_turn(pause)
+        else:
+            self._advance(reply)
 
     def _stall(self) -> None:
         """Answer what has come. The pause is on the audio's own timeline, so a backlog takes that back."""

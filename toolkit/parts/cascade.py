@@ -78,5 +78,8 @@ class Cascade:
         else:
             yield End("finished", "no speech")
 
+    def rehear(self) -> Iterator[Event]:
+        return self.transcriber.final()
+
     def close(self) -> None:
         self.adapter.close()

@@ -96,7 +96,7 @@ class SessionCore:
 
     def feed(self, samples: Samples, rate: int) -> None:
         if not self._resampler or self._resampler.rate != rate:
-            self._flush_audio()
+            self.flush_audio()
             self._resampler = Resampler(rate, self.engine.rate)
         self._hear(self._resampler.push(samples))
 
@@ -106,7 +106,7 @@ class SessionCore:
             self.current.heard.append(samples)
         self.dialogue.hear(samples)
 
-    def _flush_audio(self) -> None:
+    def flush_audio(self) -> None:
         if self._resampler:
             self._hear(self._resampler.flush())
             self._resampler = None
@@ -121,7 +121,7 @@ class SessionCore:
         self.close_reply()
         if not self.chat.listening:
             self.begin_turn()
-        self._flush_audio()
+        self.flush_audio()
         self._take_late_results()
         chat = adapt(replace(self.chat, instructions=instructions))
         self.history.news = "" if chat.unprompted else self.history.news
@@ -133,6 +133,10 @@ class SessionCore:
         next(reply)  # into its `try`, so that even a reply that is never pulled closes the turn
         self._reply = weakref.ref(reply)  # so that a caller who drops it closes it
         return reply
+
+    @property
+    def replying(self) -> bool:
+        return (reply := self._reply()) is not None and getgeneratorstate(reply) != GEN_CLOSED
 
     def close_reply(self) -> None:
         if reply := self._reply():
@@ -226,8 +230,7 @@ class SessionCore:
 
     def settle(self) -> list[Event]:
         """Bring the cache up to date, if that is our job. A reply being made needs the cache as it is."""
-        replying = self.chat.listening and (reply := self._reply()) and getgeneratorstate(reply) != GEN_CLOSED
-        return list(self.prefill()) if self.eager and not replying else []
+        return list(self.prefill()) if self.eager and not (self.chat.listening and self.replying) else []
 
     def forget(self, messages: int, reason: str) -> list[Event]:
         self.history.forget(messages)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from toolkit import events as ev
-from toolkit.engine import Dialogue, Engine, Voice
+from toolkit.engine import Dialogue, Engine, Rehears, Voice
 from toolkit.errors import StateError, require
 from toolkit.events import Clock, Event
 from toolkit.generation.chat import Chat, Settings
@@ -217,6 +217,19 @@ class StreamingSession:
     def hurry(self) -> None:
         """The player is about to run dry: speak the words in hand without waiting for a full phrase."""
         self.core.speech.hurry()
+
+    def rehear(self, samples: ev.Samples, rate: int) -> Iterator[Event]:
+        """Add the silence that followed a closed turn, and transcribe the turn again if the dialogue can.
+
+        The reply stays as it is. If the words have changed, `resume_turn` and answer them anew.
+        """
+        if self.listening and not self.core.replying:
+            raise StateError("there is no closed turn to hear again")
+        self.core.feed(samples, rate)
+        self.core.flush_audio()
+        self.emit(ev.UserAudio(samples, rate))
+        steps = self.dialogue.rehear() if isinstance(self.dialogue, Rehears) else ()
+        return map(self.emit, ev.timed(steps, self.clock))
 
     def resume_turn(self) -> list[Event]:
         """The user had not finished: take back the reply and go on listening to the same turn."""

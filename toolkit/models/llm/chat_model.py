@@ -116,9 +116,9 @@ class LocalChatAdapter:
 
     def _draft(self, chat: Chat, heard: str) -> Iterator[Event]:
         if self.model.exact:
-            self._drafted = yield from draft_reply(
-                self.context, self.model.template, chat, heard, self._drafted
-            )
+            template = self.model.template
+            last = self.model.endings.last_word(prompt := template.answering(chat, heard))
+            self._drafted = yield from draft_reply(self.context, template, chat, prompt, last, self._drafted)
 
     def _build_successor(self, chat: Chat) -> Iterator[Event]:
         """A second cache with the turns that will outlive the next eviction, which then costs nothing."""

@@ -9,7 +9,7 @@ from toolkit.events import Event, Step
 from toolkit.generation.chat import Chat
 from toolkit.generation.context import Context
 from toolkit.generation.decode import sample
-from toolkit.generation.prompt import ChatTemplate
+from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.text.phrases import PhraseSplitter
 
 LONGEST = 6  # tokens in a draft
@@ -17,15 +17,20 @@ IDLE_TOKENS = 8  # in one step of work that is not needed yet, which must not ho
 
 
 def draft_reply(
-    context: Context[int], template: ChatTemplate, chat: Chat, words: str, earlier: list[int]
+    context: Context[int], template: ChatTemplate, chat: Chat, prompt: Prompt, last: int, earlier: list[int]
 ) -> Generator[Event, None, list[int]]:
-    """The tokens that lead up to the end of the first phrase, if the user stopped at `words`."""
-    prompt, ids = template.answering(chat, words), list[int]()
+    """The tokens that lead up to the end of the first phrase, if `prompt` is what the user will have said.
+
+    It asks for the logits from their `last` word on, as the reply will, so that the cache can keep them.
+    """
+    ids: list[int] = []
     if len(prompt.ids) + LONGEST >= chat.settings.max_context:
         return ids
     held = context.shared(prompt.ids[:-1])
-    context.rewind(held)
-    for _ in context.sync(prompt.ids[:-1], prompt.kinds[:-1], at_once=IDLE_TOKENS):
+    context.rewind(min(held, last))
+    for start in range(len(context), len(prompt.ids) - 1, IDLE_TOKENS):
+        step = slice(start, min(start + IDLE_TOKENS, len(prompt.ids) - 1))
+        context.append(prompt.ids[step], prompt.kinds[step], keep=max(1, step.stop - max(start, last)))
         yield Step("draft")
     logits = context.append(prompt.ids[-1:] + earlier, "assistant", keep=1 + len(earlier))
     for token in islice(sample(context, chat, logits, recurring), LONGEST):

@@ -1,77 +1,73 @@
-"""Converts a Whisper checkpoint to ONNX graphs: `python -m … CHECKPOINT OUT`.
-
-Only the output head, most of the decoder's weights, becomes block-int8. In the encoder that is slower
-than float32, and plain int8 mishears telephone speech. In the decoder's layers its rounding lets a draft
-change the transcript.
-"""
+"""Converts a Whisper checkpoint to int8 ONNX graphs: `python -m … CHECKPOINT OUT`."""
 
 from __future__ import annotations
 
-import io
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import onnx
+import numpy as np
 import torch
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from numpy.typing import NDArray
 from transformers import WhisperForConditionalGeneration
 
+from toolkit.models.asr.whisper.encoding import SILENCE
 from toolkit.models.asr.whisper.network import Decoder, EncoderStage
 from toolkit.models.devices import load_pretrained
+from toolkit.models.quantisation import quantise
 
-BLOCK = 32
-INT8_ARITHMETIC = 4  # ONNX Runtime's accuracy level
+# The example that the quantiser watches is random.
+POSITIONS, TOKENS = 200, 60
+COMMON_TOKENS = 5000  # the first ids, which are the most used
+Inputs = dict[str, tuple[NDArray[Any], list[int]]]  # an example of each, and which of its axes vary
 
 
 def export(checkpoint: Path, out: Path) -> None:
     whisper = load_pretrained(WhisperForConditionalGeneration, checkpoint, "cpu", "float32")
-    config = whisper.config
+    config, random = whisper.config, np.random.default_rng(0)
+    heads, positions = config.encoder_attention_heads, min(POSITIONS, config.max_source_positions)
+    blank = np.zeros((heads, 1, config.d_model // heads), np.float32)
+    shares = np.array([0] * positions + [-np.inf], np.float32)
 
-    def states(name: str, layers: int, positions: int) -> dict[str, tuple[torch.Tensor, list[int]]]:
-        heads = config.encoder_attention_heads
-        shape = (heads, positions, config.d_model // heads)
-        return {f"{name}{i}": (torch.zeros(shape), [1]) for i in range(2 * layers)}
-
+    x = _mel(random, config.num_mel_bins, 2 * positions)
     for index in range(config.encoder_layers):
-        x = (
-            (torch.zeros(1, 4, config.d_model), [1])
-            if index
-            else (torch.zeros(1, config.num_mel_bins, 8), [2])
+        inputs = {"x": (x, [1 if index else 2]), "shares": (shares, [0])} | _states("rest", [blank] * 2)
+        x, _, _, *audio = _write(EncoderStage(whisper, index), inputs, out / f"encoder{index:02}.onnx")
+
+    ids = random.integers(min(COMMON_TOKENS, config.vocab_size), size=min(TOKENS, config.max_target_positions - 1))
+    ids[0] = config.decoder_start_token_id
+    mask = np.triu(np.full((len(ids), len(ids)), -np.inf, np.float32), 1)
+    inputs = {"ids": (ids, [0]), "mask": (mask, [0, 1]), "shares": (shares[:-1], [0])}
+    inputs |= _states("past", [blank[:, :0]] * len(audio)) | _states("audio", audio)
+    _write(Decoder(whisper), inputs, out / "decoder.onnx")
+
+
+def _mel(random: np.random.Generator, bins: int, frames: int) -> NDArray[np.float32]:
+    """Patches about the size of a phone and a formant, louder at low frequencies."""
+    patches = random.normal(0, 0.4, (bins, frames)).repeat(4, 0).repeat(8, 1)[:bins, :frames]
+    mel = patches + random.normal(0, 0.1, (bins, frames)) + np.linspace(0.6, -0.3, bins)[:, None]
+    return np.maximum(mel, SILENCE).astype(np.float32)[None]
+
+
+def _states(name: str, arrays: list[NDArray[Any]]) -> Inputs:
+    return {f"{name}{index}": (array, [1]) for index, array in enumerate(arrays)}
+
+
+def _write(module: torch.nn.Module, inputs: Inputs, path: Path) -> list[Any]:
+    example = {name: array for name, (array, _) in inputs.items()}
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        exact = Path(scratch) / path.name
+        torch.onnx.export(
+            module,
+            tuple(torch.tensor(array) for array in example.values()),
+            exact,
+            input_names=list(inputs),
+            dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
+            opset_version=20,
+            dynamo=False,
         )
-        inputs = {"x": x, "shares": (torch.zeros(7), [0])} | states("rest", 1, 3)
-        _write(EncoderStage(whisper, index), inputs, out / f"encoder{index:02}.onnx")
-    decoder = {
-        "ids": (torch.zeros(2, dtype=torch.long), [0]),
-        "mask": (torch.zeros(2, 5), [0, 1]),
-        "shares": (torch.zeros(7), [0]),
-    }
-    decoder |= states("past", config.decoder_layers, 3) | states("audio", config.decoder_layers, 7)
-    _write(Decoder(whisper), decoder, out / "decoder.onnx")
-
-
-def _write(module: torch.nn.Module, inputs: dict[str, tuple[torch.Tensor, list[int]]], path: Path) -> None:
-    """`inputs` has an example of each input, and which of its axes vary."""
-    traced = io.BytesIO()
-    torch.onnx.export(
-        module,
-        tuple(example for example, _ in inputs.values()),
-        traced,  # type: ignore[arg-type]
-        input_names=list(inputs),
-        dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
-        opset_version=20,
-        dynamo=False,
-    )
-    model = onnx.load_from_string(traced.getvalue())
-    quantizer = MatMulNBitsQuantizer(
-        model,
-        bits=8,
-        block_size=BLOCK,
-        is_symmetric=True,
-        accuracy_level=INT8_ARITHMETIC,
-        nodes_to_exclude=[node.name for node in model.graph.node if not node.name.startswith("/head/")],
-    )
-    quantizer.process()
-    onnx.save(quantizer.model.model, path)
+        return quantise(exact, path, example)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from toolkit.errors import ModelError
 from toolkit.models.hub import converted, read_json, revision
 from toolkit.models.runtime import Graph, run_converter
 
-CONVERSION = "2"  # raise this when the exported graphs change
+CONVERSION = "3"  # raise this when the exported graphs change
 MAX_GRAPH_BYTES = 2**31
 
 

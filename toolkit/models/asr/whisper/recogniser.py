@@ -109,11 +109,12 @@ class Whisper:
 
     def _pass(self, ids: list[int], past: Sequence[Any], cached: int, audio: list[Any]) -> tuple[Logits, Any]:
         """The logits after each of `ids`, which follow the first `cached` positions of `past`."""
-        passes = self._passes
+        # One position alone takes other kernels, whose rounding int8 then magnifies.
+        passes, count, ids = self._passes, len(ids), ids * 2 if len(ids) == 1 else ids
         mask = np.triu(np.full((len(ids), cached + len(ids)), -np.inf, np.float32), cached + 1)
         inputs = passes.put(np.array(ids, np.int64)), passes.put(mask), audio[0]
         logits, *present = passes.decode(*inputs, *(state[:, :cached] for state in past), *audio[1:])
-        return passes.get(logits), present
+        return passes.get(logits)[:count], present
 
 
 def _continuation(draft: Sequence[int], ids: list[int]) -> list[int]:
