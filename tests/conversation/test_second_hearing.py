@@ -80,7 +80,7 @@ def test_a_second_hearing_that_fails_leaves_the_first_reply():
     call = Call(engine_with(Ears()))
     call.session.dialogue.rehear = lambda: (1 / 0 for _ in "x")
     call.send(tone(1), silence(3))
-    assert call.finals == ["a black cap"] and "a second time" in call.events("notice")[0].text
+    assert call.finals == ["a black cap"] and "a second time" in call.events("notice")[0].message
 
 
 def test_a_turn_that_stays_in_doubt_is_heard_only_twice():

@@ -51,6 +51,15 @@ def test_a_draft_changes_nothing_and_a_right_one_gives_the_first_words_with_no_p
     assert not passes
 
 
+def test_an_older_draft_gives_the_rest_of_the_first_words_in_one_more_pass(engine, passes):
+    chat, adapter = Chat(Settings(max_new_tokens=4), listening=True), engine.dialogue().adapter
+    for heard in (QUESTION, "Say hello."):
+        idle(adapter, chat, heard)
+    idle(adapter, chat, QUESTION, steps=0)
+    passes.clear()
+    assert len(of_kind(list(adapter.reply(chat, QUESTION)), "token")) == 4 and len(passes) == 2
+
+
 def test_the_cache_gives_the_logits_of_a_fresh_pass_wherever_it_has_been(engine):
     model, random = engine.dialogue().adapter.model, np.random.default_rng(0)
     texts = [[5, 6, 7, 8, 9, 10, 11, 12], [5, 6, 7, 8, 20, 10, 11, 12], [5, 6, 30, 8, 9, 10, 11, 12]]

@@ -57,6 +57,35 @@ def test_words_become_stable_while_the_user_speaks():
     assert transcriber.stable == events[-1].text.rpartition(" ")[0]
 
 
+class Stopping:
+    """Writes a word for each second of sound, but none after a pause if it `stops`."""
+
+    rate, transcribe = RATE, str
+
+    def __init__(self, stops, complete, confidence):
+        self.stops, self.complete, self.confidence, self.passes = stops, complete, confidence, 0
+
+    def read(self, samples, draft, spoken):
+        yield Step("encoder")
+        self.passes += 1
+        loud = np.flatnonzero(samples)
+        before = np.split(loud, np.flatnonzero(np.diff(loud) > RATE // 4) + 1)[0] if self.stops else loud
+        text = " ".join(["word"] * round(len(before) / RATE))
+        return Hypothesis(text, confidence=self.confidence, complete=self.complete)
+
+
+@pytest.mark.parametrize(
+    ("stops", "complete", "confidence", "words", "passes"),
+    [(True, 0.4, 0.6, 5, 5), (False, 0.4, 0.6, 5, 5), (False, 0.95, 0.6, 5, 1), (True, 0.4, 0.1, 2, 5)],
+    ids=["it stopped", "it only doubted", "it was sure", "the rest is a noise"],
+)
+def test_words_after_a_pause_are_not_lost(stops, complete, confidence, words, passes):
+    part = Stopping(stops, complete, confidence)
+    audio = np.concatenate([tone(2), silence(0.6), tone(1), silence(0.6), tone(2), silence(0.5)])
+    assert len(StreamingRecogniser(part, LoudnessDetector).transcribe(audio).split()) == words
+    assert part.passes == passes
+
+
 class Lingering(LoudnessDetector):
     """Like Silero, it is still half sure of a faint sound."""
 

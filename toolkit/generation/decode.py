@@ -71,5 +71,5 @@ def sample(context: Context[Any], chat: Chat, logits: Logits, guess: Guess | Non
             if ids[-1] != expected:
                 break
         context.rewind(len(ids) - 1)
-        guessed = guess(ids) if guess and len(ids) < chat.settings.max_context else []
+        guessed = guess(ids)[: max(0, chat.settings.max_context - len(ids))] if guess else []
         logits = context.append([ids[-1], *guessed], "assistant", keep=1 + len(guessed))

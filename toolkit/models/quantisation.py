@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +33,8 @@ CONSTANTS = {
 Floats = NDArray[np.float32]
 
 
-def quantise(
-    source: Path, out: Path, example: Mapping[str, Any], chosen: Callable[[str], bool] = bool
-) -> list[Any]:
-    """Write the graph with the nodes whose names are `chosen` in int8. Returns its outputs for `example`.
+def quantise(source: Path, out: Path, example: Mapping[str, Any], skipped: str | None = None) -> list[Any]:
+    """Write the graph in int8, but for nodes with `skipped` in their names. Returns the example's outputs.
 
     The example shows which channels are large, which depends on the weights far more than on the input.
     """
@@ -44,8 +42,8 @@ def quantise(
     graph, weights = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
     layers: dict[str, list[onnx.NodeProto]] = {}  # by the input that they share
     for node in graph.node:
-        shape = weights[node.input[1]].dims if node.op_type == "MatMul" and node.input[1] in weights else ()
-        if len(shape) == 2 and shape[0] % BLOCK == 0 and chosen(node.name):
+        shape = weights[node.input[1]].dims if node.op_type == "MatMul" and node.input[1] in weights else []
+        if len(shape) == 2 and shape[0] % BLOCK == 0 and not (skipped and skipped in node.name):
             layers.setdefault(node.input[0], []).append(node)
     outputs, seen = _observe(model, source.with_suffix(".probe"), example, list(layers))
 

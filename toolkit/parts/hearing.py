@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from toolkit.engine import Detector, Recogniser
 from toolkit.errors import InputError, ModelError, require
 from toolkit.events import Event, FrameArray, Notice, Samples, Transcript
-from toolkit.languages import AUTO, find
+from toolkit.languages import AUTO, bare, find
 from toolkit.parts.segments import LEAD, Segment, Segmenter
 from toolkit.streams.audio import check_rate, resample
 
@@ -20,6 +20,8 @@ RATE = 16_000  # of the audio that the adapter is given
 PARTIAL_EVERY = 0.5  # seconds of new speech
 PARTIAL_GROWTH = 0.12  # or this share of the segment, as a pass costs more the longer that is
 MOST_DROPPED = 2  # passes in a row that give way to a later one, so that a slow recogniser finishes some
+SURE_END = 0.8  # a reading that is less surely complete may have stopped at a pause
+GUESSED = 0.25  # and what follows that pause is taken for a noise below this confidence
 SWITCH_SECONDS, SWITCH_PROBABILITY = 1.5, 0.5  # a segment that is shorter or less sure keeps the language
 
 
@@ -32,6 +34,7 @@ class Hypothesis:
     closed: float | None = field(default=None, compare=False)  # this and the next two as in `Transcript`
     confidence: float | None = field(default=None, compare=False)
     embedding: FrameArray | None = field(default=None, compare=False, repr=False, kw_only=True)
+    complete: float | None = field(default=None, compare=False, kw_only=True)  # that no word is left
     draft: tuple[int, ...] = ()  # given back with the next, longer version of the segment
 
 
@@ -111,6 +114,20 @@ class StreamingRecogniser:
         return transcriber.stable
 
     def read(
+        self, samples: Samples, pauses: tuple[int, ...], draft: tuple[int, ...], spoken: str
+    ) -> Generator[Event, None, Hypothesis]:
+        """Whisper may end its text at a pause. If in doubt, each side of the last one is also heard alone."""
+        whole = yield from self._pass(samples, draft, spoken)
+        if not pauses or whole.complete is None or whole.complete >= SURE_END:
+            return whole
+        first = yield from self.read(samples[: pauses[-1]], pauses[:-1], whole.draft, whole.language)
+        rest = yield from self._pass(samples[pauses[-1] :], (), whole.language)
+        text = join([first.text, rest.text], whole.language)
+        heard = rest.text and (rest.confidence or 1) >= GUESSED
+        lacking = heard and len(bare(text)) - len(bare(whole.text)) > len(bare(rest.text)) / 2
+        return replace(rest, text=text, draft=whole.draft) if lacking else whole
+
+    def _pass(
         self, samples: Samples, draft: tuple[int, ...], spoken: str
     ) -> Generator[Event, None, Hypothesis]:
         """One pass over a segment. Whatever goes wrong in it is an error that names the recogniser."""
@@ -212,7 +229,8 @@ class TurnTranscriber:
         while segment != self._latest[0]:
             begun, self._begun = self._begun, None
             if not begun or begun[0] != segment:
-                begun = segment, self._hearing.read(segment.samples, self._latest[1].draft, self._spoken)
+                draft = self._latest[1].draft
+                begun = segment, self._hearing.read(segment.samples, segment.pauses, draft, self._spoken)
             try:
                 step = next(begun[1])
             except StopIteration as stop:

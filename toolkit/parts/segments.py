@@ -14,6 +14,7 @@ from toolkit.streams.activity import Activity
 LEAD = 0.5  # seconds kept before speech, which is detected late
 # A segment this long ends at a pause this long, in seconds. Short segments keep the last pass short.
 CUTS = ((0.0, 2.0), (10.0, 0.25), (15.0, 0.03))
+PAUSE = 0.2  # seconds; the shortest within a segment at which a recogniser may stop writing
 LONGEST = 24.0  # seconds; then it is cut at the quietest of its recent frames
 RECENT, LAST = 128, 8  # frames; the last are left to start the next segment
 # The detector calls silence some 60 ms after a voice has faded, which is time to recognise the words in.
@@ -27,6 +28,7 @@ class Segment:
     start: int
     end: int
     samples: Samples = field(repr=False, compare=False)
+    pauses: tuple[int, ...] = field(default=(), compare=False)  # the middle of each, in `samples`
 
 
 def quietest(samples: Samples, start: int, stop: int, hop: int = 512) -> int:
@@ -45,6 +47,7 @@ class Segmenter:
         self._rest: Samples = np.zeros(0, np.float32)
         self._faded: int | None = None  # the end of the first frame of the fade, unless the voice came back
         self._loudest = 0.0
+        self._pauses: deque[int] = deque()  # positions
         self.closed: deque[Segment] = deque()
 
     @property
@@ -59,7 +62,7 @@ class Segmenter:
         self._rest = audio[whole:]
         for frame, probability in zip(frames, probabilities, strict=True):
             self._frames.append(frame)
-            self._activity.push(probability)
+            self._note_speech(probability)
             self._follow_fade(float(np.square(frame).sum()), probability)
             self._cut()
 
@@ -69,11 +72,17 @@ class Segmenter:
         if not activity.spoke:
             return None
         if self._faded is None:
-            return Segment(
-                self._first, activity.position + len(self._rest), np.concatenate([*self._frames, self._rest])
-            )
+            return self._until(activity.position + len(self._rest))
         tail = activity.end + TAIL * self._hop
         return self._until(tail if activity.position >= tail else self._faded)
+
+    def _note_speech(self, probability: float) -> None:
+        activity = self._activity
+        middle = (activity.end + activity.position) // 2
+        paused = activity.spoke and activity.silence >= PAUSE
+        activity.push(probability)
+        if paused and activity.active:
+            self._pauses.append(middle)
 
     def _follow_fade(self, power: float, probability: float) -> None:
         activity = self._activity
@@ -100,9 +109,12 @@ class Segmenter:
             self._drop(self.closed[-1].end)
 
     def _until(self, end: int) -> Segment:
-        return Segment(self._first, end, np.concatenate(self._frames)[: end - self._first])
+        first, audio = self._first, np.concatenate([*self._frames, self._rest])
+        return Segment(first, end, audio[: end - first], tuple(p - first for p in self._pauses if p < end))
 
     def _drop(self, position: int) -> None:
         while self._first + self._hop <= position:
             self._frames.popleft()
             self._first += self._hop
+        while self._pauses and self._pauses[0] <= self._first:
+            self._pauses.popleft()

@@ -19,7 +19,7 @@ from toolkit.generation.decode import decode_reply
 from toolkit.generation.eviction import after_eviction, make_room, require_fit
 from toolkit.generation.prompt import ChatTemplate, Prompt
 from toolkit.models.hub import fetch_checkpoint, loading, read_json, revision
-from toolkit.models.llm.drafts import IDLE_TOKENS, draft_reply, recurring
+from toolkit.models.llm.drafts import IDLE_TOKENS, Drafts
 from toolkit.models.llm.endings import EndingScorer
 from toolkit.models.llm.int8 import Int8Model
 from toolkit.models.options import EngineOptions
@@ -61,7 +61,7 @@ class LocalChatAdapter:
         self._held: tuple[Chat, str] | None = None  # what the cache is known to be up to date with
         self._shown: Chat | None = None  # and what the model is shown of that chat
         self._idle_work: Iterator[Event] | None = None
-        self._drafted: list[int] = []  # how the reply to the user's words so far would begin
+        self._drafts = Drafts(self.model.template)
 
     @property
     def length(self) -> int:
@@ -80,7 +80,6 @@ class LocalChatAdapter:
         yield from self.context.sync(prompt.ids[:limit], prompt.kinds[:limit])
         self.context.mark()
         self._held, self._shown = (chat.without(len(chat.history) - len(kept.history)), words), kept
-        self._drafted = self._drafted if words else []
 
     def anticipate(self, heard: str) -> Event | None:
         if self._held and self._shown and not self._idle_work:
@@ -97,14 +96,17 @@ class LocalChatAdapter:
         last = endings.last_word(prompt) if words else len(prompt.ids) - 1
         first = min(last, max(self.context.shared(prompt.ids), last - STEP_TOKENS))
         yield from self.context.sync(prompt.ids[:first], prompt.kinds[:first])
-        draft = self._drafted[: kept.settings.max_context - len(prompt.ids)]
+        guess = functools.partial(self._drafts.guess, len(prompt.ids))
+        draft = guess(prompt.ids)[: kept.settings.max_context - len(prompt.ids)]
         ids, kinds = prompt.ids[first:] + draft, prompt.kinds[first:] + ["assistant"] * len(draft)
         logits = self.context.append(ids, kinds, keep=len(self.context) + len(ids) - last)
         yield self.context.change("append", len(ids))
         if words:
             yield endings.verdict(words, logits[0])
-        rows, guess = logits[-1 - len(draft) :], recurring if self.model.exact else None
-        yield from decode_reply(self.context, template, self.model.stop_ids, kept, rows, guess)
+        rows, stops = logits[-1 - len(draft) :], self.model.stop_ids
+        yield from decode_reply(
+            self.context, template, stops, kept, rows, guess if self.model.exact else None
+        )
 
     def require_fit(self, chat: Chat, what: str) -> None:
         require_fit(
@@ -116,9 +118,8 @@ class LocalChatAdapter:
 
     def _draft(self, chat: Chat, heard: str) -> Iterator[Event]:
         if self.model.exact:
-            template = self.model.template
-            last = self.model.endings.last_word(prompt := template.answering(chat, heard))
-            self._drafted = yield from draft_reply(self.context, template, chat, prompt, last, self._drafted)
+            prompt = self.model.template.answering(chat, heard)
+            yield from self._drafts.make(self.context, chat, prompt, self.model.endings.last_word(prompt))
 
     def _build_successor(self, chat: Chat) -> Iterator[Event]:
         """A second cache with the turns that will outlive the next eviction, which then costs nothing."""

@@ -1,4 +1,8 @@
-"""Converts a Whisper checkpoint to int8 ONNX graphs: `python -m … CHECKPOINT OUT`."""
+"""Converts a Whisper checkpoint to int8 ONNX graphs: `python -m … CHECKPOINT OUT`.
+
+The last layer of each of the encoder's blocks stays in float32. Speech drives a few of its inputs so high
+that int8 would triple the encoder's error.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,9 @@ def export(checkpoint: Path, out: Path) -> None:
         inputs = {"x": (x, [1 if index else 2]), "shares": (shares, [0])} | _states("rest", [blank] * 2)
         x, _, _, *audio = _write(EncoderStage(whisper, index), inputs, out / f"encoder{index:02}.onnx")
 
-    ids = random.integers(min(COMMON_TOKENS, config.vocab_size), size=min(TOKENS, config.max_target_positions - 1))
+    ids = random.integers(
+        min(COMMON_TOKENS, config.vocab_size), size=min(TOKENS, config.max_target_positions - 1)
+    )
     ids[0] = config.decoder_start_token_id
     mask = np.triu(np.full((len(ids), len(ids)), -np.inf, np.float32), 1)
     inputs = {"ids": (ids, [0]), "mask": (mask, [0, 1]), "shares": (shares[:-1], [0])}
@@ -67,7 +73,7 @@ def _write(module: torch.nn.Module, inputs: Inputs, path: Path) -> list[Any]:
             opset_version=20,
             dynamo=False,
         )
-        return quantise(exact, path, example)
+        return quantise(exact, path, example, skipped="/fc2/" if isinstance(module, EncoderStage) else None)
 
 
 if __name__ == "__main__":

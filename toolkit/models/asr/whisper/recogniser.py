@@ -71,7 +71,10 @@ class Whisper:
             return replace(second, text=join([first.text, second.text], language), draft=tuple(ids))
         ids = ids[: len(ids) - _repeated(ids)]
         closed, confidence = vocabulary.closed(ids, scores), vocabulary.confidence(ids, scores)
-        return Hypothesis(vocabulary.text(ids), language, closed, confidence, tuple(ids), embedding=embedding)
+        text, complete = vocabulary.text(ids), vocabulary.probability(scores[-1], vocabulary.end)
+        return Hypothesis(
+            text, language, closed, confidence, tuple(ids), embedding=embedding, complete=complete
+        )
 
     def _decode(
         self, audio: list[Any], language: str, draft: Sequence[int], limit: int

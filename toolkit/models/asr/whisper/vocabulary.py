@@ -60,8 +60,14 @@ class Vocabulary:
 
     def confidence(self, ids: Sequence[int], logits: Sequence[Logits]) -> float | None:
         """The geometric mean of the probabilities of the words' tokens."""
-        each = [max(self._probability(logits[i], ids[i]), 1e-30) for i in self._words(ids)]
+        each = [max(self.probability(logits[i], ids[i]), 1e-30) for i in self._words(ids)]
         return statistics.geometric_mean(each) if each else None
+
+    def probability(self, logits: Logits, token: int) -> float:
+        odds = logits[: self.end + 1] + self._allowed
+        odds -= odds.max()
+        np.exp(odds, out=odds)
+        return float(odds[token] / odds.sum())
 
     def spoken_languages(self, logits: Logits) -> dict[str, float]:
         """Each language's probability, from the logits after `start`."""
@@ -81,12 +87,6 @@ class Vocabulary:
         """The positions of the tokens that are more than punctuation."""
         texts = (self.text([token]) for token in ids)
         return [i for i, text in enumerate(texts) if any(unicodedata.category(c)[0] != "P" for c in text)]
-
-    def _probability(self, logits: Logits, token: int) -> float:
-        odds = logits[: self.end + 1] + self._allowed
-        odds -= odds.max()
-        np.exp(odds, out=odds)
-        return float(odds[token] / odds.sum())
 
     def _single(self, marks: Sequence[str]) -> list[int]:
         """The ids of those that are one token."""
