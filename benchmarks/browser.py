@@ -135,7 +135,7 @@ def through_browser(url: str, clip: Samples, notebook: bool) -> Tapped | None:
             time.sleep(SETTLE)
             tab.evaluate(f"{START}.click()")
             time.sleep(len(clip) / RATE)
-            if not (tab.wait_for(SOUNDED, TIMEOUT) and tab.wait_for(REPLY_OVER)):
+            if not (tab.wait_for(SOUNDED, TIMEOUT) and (notebook or tab.wait_for(REPLY_OVER))):
                 return None
             time.sleep(0.5)
             return Tapped.read(tab)

@@ -113,6 +113,24 @@ def test_a_spoken_turn_a_barge_in_the_trace_in_the_next_cell_and_the_cell_again(
     expect(run(page, "count")).to_contain_text("0 sessions, 0 widgets")
 
 
+def test_the_stream_of_audio_does_not_make_the_kernel_busy_but_a_cell_does(page):
+    run(page, "parrot")
+    page.evaluate(
+        """() => {
+            window.states = [];
+            const { sessionContext } = jupyterapp.shell.currentWidget;
+            sessionContext.statusChanged.connect((_, state) => states.push(state));
+        }"""
+    )
+    ask(page, "one")
+    page.evaluate("states.length = 0")
+    part(page, "start").click()
+    expect(page.locator(".reply").nth(1)).to_be_visible()
+    assert "busy" not in page.evaluate("states")
+    run(page, "close")
+    assert "busy" in page.evaluate("states")
+
+
 def test_without_a_microphone_and_beside_a_running_cell_it_types_plays_saves_and_opens(page, lab, tmp_path):
     run(page, "parrot")
     page.evaluate(

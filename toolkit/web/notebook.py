@@ -1,7 +1,8 @@
-"""What a cell started ends when that cell runs again."""
+"""What a server or a widget needs of the kernel that it runs in."""
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ def shell() -> Any:
 
 
 def close_on_rerun(close: Callable[[], object]) -> None:
-    """Outside a notebook's cell this does nothing."""
+    """End what this cell started when it runs again. Outside a notebook's cell this does nothing."""
     if not (cell := _running_cell()):
         return
 
@@ -24,6 +25,25 @@ def close_on_rerun(close: Callable[[], object]) -> None:
             close()
 
     shell().events.register("pre_run_cell", check)
+
+
+@functools.cache
+def quiet_comms() -> set[str]:
+    """The ids of the comms whose messages do not make the kernel say that it is busy. Add yours.
+
+    JupyterLab redraws its toolbars and fetches its icon at each change of state, which for a stream of audio
+    takes most of a core. The "idle" after each message still goes out, as the editor waits for it.
+    """
+    ids, kernel = set[str](), getattr(shell(), "kernel", None)
+
+    def publish(status: str, *more: Any, **named: Any) -> None:
+        asker = kernel.get_parent().get("content", {}).get("comm_id")  # type: ignore[union-attr]
+        if status != "busy" or asker not in ids:
+            plain(status, *more, **named)
+
+    if plain := getattr(kernel, "_publish_status", None):  # ipykernel has no public way
+        kernel._publish_status = publish  # type: ignore[union-attr]
+    return ids
 
 
 def _running_cell() -> str | None:

@@ -16,7 +16,7 @@ from toolkit.analysis.trace import Trace
 from toolkit.engine import Engine
 from toolkit.generation.chat import Settings
 from toolkit.turn_taking import TurnTaking
-from toolkit.web.notebook import close_on_rerun
+from toolkit.web.notebook import close_on_rerun, quiet_comms
 from toolkit.web.options import ServerOptions
 from toolkit.web.server.app import STATIC, create_app
 from toolkit.web.server.connection import ConnectionManager
@@ -49,6 +49,7 @@ class TalkWidget(anywidget.AnyWidget):
         super().__init__()
         self._link = _KernelLink(ConnectionManager(service), self.send)
         self.on_msg(self._receive)
+        quiet_comms().add(self.model_id)
         close_on_rerun(self.close)
 
     @property

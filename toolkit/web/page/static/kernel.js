@@ -1,9 +1,6 @@
 // `fetch` and `WebSocket` over a notebook kernel's connection. `toolkit/web/widget.py` is the other end.
 
 const PIECE = 2 ** 20; // bytes of an upload in one message; Jupyter hangs up on 10 MiB
-// Each message costs Jupyter and the browser several milliseconds of the cores that the models need,
-// so the microphone's frames of 32 ms travel in pairs, with whatever else the socket has to say.
-const BATCH_MS = 50;
 const RECEIPT_MS = 250; // between two requests for a receipt
 const HELD_MS = 1000; // without one, after which the kernel counts as busy
 
@@ -45,7 +42,7 @@ export class Kernel {
     return answer.promise;
   }
 
-  /** As much of a `WebSocket` as the page uses. */
+  /** As much of a `WebSocket` as the page uses. Its `send` also takes a `leeway`. */
   socket(url) {
     const kernel = this;
     let reason = "";
@@ -60,7 +57,7 @@ export class Kernel {
       get bufferedAmount() {
         return kernel.#unread;
       },
-      send: (bytes) => this.#send({ id, type: "websocket.receive" }, bytes.buffer),
+      send: (bytes, leeway) => this.#send({ id, type: "websocket.receive" }, bytes.buffer, leeway),
       close: () => {
         socket.readyState = WebSocket.CLOSED;
         this.#send({ id, type: "websocket.disconnect", code: 1000 });
@@ -77,11 +74,12 @@ export class Kernel {
     return id;
   }
 
-  #send(event, buffer = new ArrayBuffer(0)) {
+  /** Each message takes several milliseconds from the models, so one goes out only `leeway` ms after the last. */
+  #send(event, buffer = new ArrayBuffer(0), leeway = 0) {
     this.#batch.push([event, buffer]);
     this.#unread += buffer.byteLength;
-    if (event.type !== "websocket.receive" || performance.now() - this.#flushed >= BATCH_MS) this.#flush();
-    else this.#timer ??= setTimeout(() => this.#flush(), BATCH_MS);
+    if (performance.now() - this.#flushed >= leeway) this.#flush();
+    else this.#timer ??= setTimeout(() => this.#flush(), leeway);
   }
 
   #flush() {

@@ -78,10 +78,10 @@ export class Link {
     }
   }
 
-  /** Returns false if the network is too far behind to take more. */
-  sendAudio(samples) {
+  /** Returns false if the network is too far behind to take more. Only a kernel's socket uses the `leeway`. */
+  sendAudio(samples, leeway) {
     if (this.#socket.bufferedAmount > MAX_UNSENT) return false;
-    this.#send(AUDIO, new Uint8Array(samples.buffer));
+    this.#send(AUDIO, new Uint8Array(samples.buffer), leeway);
     return true;
   }
 
@@ -89,15 +89,15 @@ export class Link {
     this.#send(TEXT, new TextEncoder().encode(text));
   }
 
-  sendEvent(type, fields = {}) {
-    this.#send(EVENT, new TextEncoder().encode(JSON.stringify({ type, ...fields })));
+  sendEvent(type, fields = {}, leeway = 0) {
+    this.#send(EVENT, new TextEncoder().encode(JSON.stringify({ type, ...fields })), leeway);
   }
 
-  #send(kind, payload) {
+  #send(kind, payload, leeway) {
     if (this.#socket.readyState !== WebSocket.OPEN) return;
     const message = new Uint8Array(1 + payload.length);
     message[0] = kind;
     message.set(payload, 1);
-    this.#socket.send(message);
+    this.#socket.send(message, leeway);
   }
 }

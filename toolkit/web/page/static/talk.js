@@ -4,6 +4,7 @@ import { ChatLog } from "./chat.js";
 import { Controls } from "./controls.js";
 import { enable, onFile, parts, save, say } from "./dom.js";
 import { CachePlot, showLatency } from "./gauges.js";
+import { Leeway, USUAL } from "./leeway.js";
 import { current, remember } from "./memory.js";
 import { Link, request, sentence, whenReady } from "./server.js";
 import { SettingsForm } from "./settings.js";
@@ -52,6 +53,7 @@ class Talk {
   unheard = null; // the name of a recording in which no speech has been found yet
   turn = null; // the number of a turn that is being answered
   state = "off";
+  leeway = new Leeway();
   level = 0;
   frames = 0;
   sounded = 0; // the time of the last frame that had to be sent
@@ -210,6 +212,7 @@ class Talk {
       },
       verdict: ({ patience, why }) => {
         if (this.state === "speaking") return;
+        this.leeway.judged = true;
         ui.why.textContent = `Waits for ${patience.toFixed(1)} s of silence${why && `: ${why}`}`;
       },
       state: ({ state }) => {
@@ -366,7 +369,8 @@ class Talk {
   /** Mere silence is not sent while nothing goes on, so that a server or a kernel can rest. */
   capture({ samples, peak, time }) {
     if (peak || this.sound?.listening || this.sound?.speaking || this.state !== "waiting") this.sounded = time;
-    if (this.link && time - this.sounded < QUIET_SECONDS && !this.link.sendAudio(samples) && peak) {
+    const leeway = this.info.duplex ? USUAL : this.leeway.of(peak, this.state);
+    if (this.link && time - this.sounded < QUIET_SECONDS && !this.link.sendAudio(samples, leeway) && peak) {
       this.fail("The connection is too far behind: some of your audio was dropped.");
     }
     const level = Math.max(0, 1 - (20 * Math.log10(peak)) / QUIETEST, this.level - 0.06);
@@ -377,7 +381,7 @@ class Talk {
   progress({ reply, played }) {
     // A duplex model's replies follow without a break, and the count is of the newest.
     const newest = !this.info.duplex || reply === this.sound.reply;
-    if (played && newest) this.link?.sendEvent("played", { samples: played });
+    if (played && newest) this.link?.sendEvent("played", { samples: played }, USUAL);
   }
 
   show(state = this.state) {
