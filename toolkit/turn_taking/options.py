@@ -25,7 +25,7 @@ class TurnTaking(Options):
         2.5, "Seconds of silence that end any turn.", least=0, most=MAX_PATIENCE, socket=True
     )
     cut_in_chance: float = option(
-        0.07, "Answer once the chance that the user will go on is below this.", above=0, most=0.9, socket=True
+        0.05, "Answer once the chance that the user will go on is below this.", above=0, most=0.9, socket=True
     )
     by_meaning: bool = option(
         True, "Judge the end of a turn; else wait halfway between the two.", socket=True
