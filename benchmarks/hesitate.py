@@ -53,7 +53,9 @@ def main(manifest: Path, folder: Path) -> None:
         samples = load_audio(manifest.parent / row["audio"])
         longer, added = hesitant(samples, row["speech_end"], row.get("pauses", []), random)
         save_audio(folder / f"{index}.flac", longer, RATE)
-        rows.append({"audio": f"{index}.flac", "text": row["text"], "speech_end": row["speech_end"] + added})
+        rows.append(
+            {"audio": f"{index}.flac", "text": row.get("text"), "speech_end": row["speech_end"] + added}
+        )
     (folder / "manifest.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 

@@ -79,7 +79,7 @@ def test_replies_are_released_when_the_chance_of_more_speech_is_the_one_asked_fo
     """Of simulated silences with one verdict that last until the release, that share are pauses."""
     random, options = np.random.default_rng(0), TurnTaking(0, 3, cut_in_chance=chance)
     for finished in (0.3, 0.7):
-        pauses = 0.5 * random.lognormal(0, 0.67, round(200_000 * (1 - finished)))
+        pauses = 0.45 * random.lognormal(0, 0.82, round(200_000 * (1 - finished)))
         cut = np.sum(pauses > options.patience(finished))
         assert cut / (cut + 200_000 * finished) == pytest.approx(chance, rel=0.05)
 

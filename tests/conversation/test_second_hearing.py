@@ -68,7 +68,7 @@ def test_the_reply_is_kept_if_the_words_are_the_same():
     assert call.finals == ["a black cap"] and texts(call.session) == ["a black cap", "Tom."]
     (figures,) = turn_figures(trace.events)
     assert figures.retractions == 0 and figures.first_audio_ms < 100
-    assert figures.latency_ms == pytest.approx(400, abs=50)
+    assert figures.latency_ms == pytest.approx(350, abs=50)
 
 
 def test_a_dialogue_that_cannot_hear_again_beside_its_reply_is_asked_anew():
@@ -109,7 +109,7 @@ def test_speech_after_a_second_hearing_goes_on_with_every_sample_once(mended):
         (0.999, False, {"cut_in_chance": 0.2}),
         (None, False, {}),
         (0.3, True, {}),
-        (0.3, False, {"max_patience": 0.36}),
+        (0.3, False, {"max_patience": 0.33}),
     ],
     ids=["sure", "no probabilities", "remote", "no time"],
 )

@@ -23,7 +23,7 @@ from toolkit.turn_taking.prosody import CONTEXT, RATE, Prosody, prosody
 ASK_AGAIN = 0.4  # of silence between the verdicts of a judge that is a model of its own
 GRACE = 0.1  # more to wait when the user seems about to go on
 SECOND_THOUGHTS = 0.65  # after the patience, in which speech still goes on with the same turn
-HEAR_AGAIN = 0.35  # of silence, which is more than a recogniser's segment takes in
+HEAR_AGAIN = 0.32  # of silence, which is more than a recogniser's segment takes in
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Pause:
         self._evidence = Evidence("", asked=asked)
         self._models_own: ev.Verdict | None = None
         self._next_look = 0.0
-        self._preparation: float | None = None  # seconds until the first verdict
+        self._transcribed: float | None = None  # seconds until the first transcript
         self._heard_again = False
         self.rehearing: Iterator[ev.Event] | None = None  # the steps that are left of a second hearing
 
@@ -61,6 +61,7 @@ class Pause:
     def note(self, event: ev.Event) -> None:
         """Take evidence from the reply being prepared."""
         if isinstance(event, ev.Transcript) and event.final:
+            self._transcribed = self._transcribed or self.seconds
             self._evidence = replace(
                 self._evidence,
                 words=event.text,
@@ -79,19 +80,18 @@ class Pause:
     def look(self, options: TurnTaking) -> ev.Verdict:
         """Judge the turn as it now stands."""
         self._next_look = self.seconds + ASK_AGAIN if self._alone or self._joined else math.inf
-        self._preparation = self._preparation or self.seconds
         self.verdict = self._verdict()
         evidence = {**self.verdict.evidence, "silence": self.seconds}
         return replace(self.verdict, patience=self.patience(options), evidence=evidence)
 
     def needs_second_hearing(self, options: TurnTaking) -> bool:
-        """Whether there is time to hear it again, and to answer other words, within the patience.
+        """Whether there is time to transcribe the turn again within the patience.
 
         A recogniser tells an end from a pause much better when it has heard some of the silence.
         """
         if self._heard_again or not self.verdict or self._evidence.closed is None:
             return False
-        latest = self.patience(options) - (self._preparation or 0.0)
+        latest = self.patience(options) - (self._transcribed or 0.0)
         return HEAR_AGAIN <= self.seconds < latest
 
     def begin_rehearing(self, steps: Iterator[ev.Event]) -> None:

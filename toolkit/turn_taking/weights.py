@@ -29,8 +29,8 @@ Positive = Annotated[float, Field(gt=0, lt=100)]
 class PauseLengths:
     """The log-normal length of a pause within a turn. Among telephone callers, a fifth last over 0.9 s."""
 
-    median: Positive = 0.5  # seconds
-    spread: Positive = 0.67  # of the logarithm
+    median: Positive = 0.45  # seconds
+    spread: Positive = 0.82  # of the logarithm
 
     def outlasted_by(self, share: float) -> float:
         """The seconds that only this share of pauses last."""
