@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from toolkit.analysis.experiments import RATE, synthesise
-from toolkit.analysis.quality import character_error, intelligibility, word_error
+from toolkit.analysis.quality import character_error, intelligibility, normalise, word_error
 from toolkit.errors import InputError
 
 
@@ -31,6 +31,10 @@ def test_each_planted_edit_counts_once_and_items_are_pooled_by_length():
     error = word_error(right, ["the bat sat down", "", "a big dog ran", "hello"])
     assert (error.errors, error.lengths, error.rate) == ((1, 1, 1, 1), (4, 1, 3, 0), 0.5)
     assert character_error("The cat.", "the bat").rate == pytest.approx(1 / 7)
+
+
+def test_an_ordinal_is_the_same_in_words_and_figures():
+    assert normalise("The eighth or the Ninth") == normalise("the 8th or the 9th")
 
 
 def test_lists_must_match():

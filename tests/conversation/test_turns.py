@@ -9,7 +9,7 @@ from toolkit import Settings, StreamingSession, TurnTaking, load_audio
 from toolkit.errors import InputError, StateError
 
 
-@pytest.mark.parametrize(("verdict", "wait"), [(1.0, 0.2), (0.0, 0.8), (0.869, 0.5)])
+@pytest.mark.parametrize(("verdict", "wait"), [(1.0, 0.2), (0.0, 0.8), (0.895, 0.5)])
 def test_patience_follows_the_verdict(verdict, wait):
     call = Call(fake_engine(verdict=lambda _: verdict), min_patience=0.2, max_patience=0.8)
     call.send(silence(0.5), tone(1), silence(3))

@@ -45,6 +45,11 @@ class ErrorRate:
         return self.rate
 
 
+def respell(text: str) -> str:
+    """Whisper's normaliser knows one ordinal only by a wrong spelling."""
+    return str(regex.sub(r"(?i)\bninth\b", "nineth", text))
+
+
 def normalise(text: str, language: str = "en") -> str:
     """For English, Whisper's normaliser: case, punctuation, numbers, contractions and spellings.
 
@@ -53,7 +58,8 @@ def normalise(text: str, language: str = "en") -> str:
     """
     known, text = languages.language(language), text.translate(TYPOGRAPHY)
     if known.code == "en":
-        return " ".join(_normaliser()(DOTTED.sub(lambda word: word[0].replace(".", ""), text)).split())
+        text = DOTTED.sub(lambda word: word[0].replace(".", ""), text)
+        return " ".join(_normaliser()(respell(text)).split())
     text = unicodedata.normalize("NFKC", text).replace("İ", "i").lower()
     words = regex.sub(r"\[[^]]*\]|<[^>]*>|\([^)]*\)|[\p{P}\p{S}]", " ", text).split()
     return (" " if known.spaced else "").join(words)

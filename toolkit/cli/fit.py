@@ -40,6 +40,7 @@ def fit(
     from toolkit import plots as draw
     from toolkit.analysis.manifest import read_manifest
     from toolkit.analysis.tables import markdown
+    from toolkit.cli.results import progress_bar
     from toolkit.models.loading import load_engine
 
     require(out.suffix == ".json", f"a judge's file ends in .json, unlike {one_line(out)}")
@@ -48,7 +49,10 @@ def fit(
     if out.exists():
         JudgeWeights.load(out)  # only an earlier judge may be overwritten
     listed = read_manifest(clips)
-    fitted = fit_judge(find_pauses(listed, load_engine(replace(models, voice="none", warm=False))))
+    engine = load_engine(replace(models, voice="none", warm=False))
+    with progress_bar("clips") as progress:
+        pauses = find_pauses(listed, engine, progress)
+    fitted = fit_judge(pauses)
     summary = fitted.summary(turn_taking).rename_axis("judge")
     summary[["pauses_cut", "premature"]] *= 100
     note = f"Shares are in per cent. Fitting and trying were kept apart by {fitted.split_by}."

@@ -8,28 +8,21 @@ result depends on no other row, so it is the same however the input is split.
 from __future__ import annotations
 
 import functools
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from toolkit.models.runtime import onnxruntime
 
 BLOCK = 32  # channels that are mixed
-LEVELS = 127
+LEVELS, ZERO = 127, np.array(128, np.uint8)
+STEP = np.array(1 / LEVELS, np.float32)
 ROTATION = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32) / 2**0.5] * 5)  # Hadamard's
-CONSTANTS = {
-    "int8/rotation": ROTATION,
-    "int8/blocks": np.array([-1, BLOCK], np.int64),
-    "int8/last": np.array([-1], np.int64),
-    "int8/step": np.array(1 / LEVELS, np.float32),
-    "int8/zero": np.array(128, np.uint8),
-}
 Floats = NDArray[np.float32]
 
 
@@ -38,59 +31,67 @@ def quantise(source: Path, out: Path, example: Mapping[str, Any], skipped: str |
 
     The example shows which channels are large, which depends on the weights far more than on the input.
     """
-    model = onnx.load(source, load_external_data=False)
-    graph, weights = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
-    layers: dict[str, list[onnx.NodeProto]] = {}  # by the input that they share
-    for node in graph.node:
-        shape = weights[node.input[1]].dims if node.op_type == "MatMul" and node.input[1] in weights else []
-        if len(shape) == 2 and shape[0] % BLOCK == 0 and not (skipped and skipped in node.name):
-            layers.setdefault(node.input[0], []).append(node)
+    model = ir.load(source)
+    layers: dict[Any, list[Any]] = {}  # by the input that they share
+    for node in model.graph:
+        if _is_linear(node) and not (skipped and skipped in (node.name or "")):
+            layers.setdefault(node.inputs[0], []).append(node)
     outputs, seen = _observe(model, source.with_suffix(".probe"), example, list(layers))
-
-    arrays: dict[str, NDArray[Any]] = dict(CONSTANTS)
-    replaced: dict[str, list[onnx.NodeProto]] = {}
-    for x, nodes in layers.items():
-        matrices = [_read(weights[node.input[1]], source.parent) for node in nodes]
-        arrays[f"{x}/smoothing"] = smoothing = _smoothing(seen[x], matrices)
-        for node, matrix in zip(nodes, matrices, strict=True):
-            y = node.output[0]
-            arrays[f"{y}/weights"], arrays[f"{y}/scales"] = _round_columns(matrix, smoothing)
-            replaced[y] = (_round_rows(x) if node is nodes[0] else []) + _product(x, y)
-
-    nodes = [new for node in graph.node for new in replaced.get(node.output[0], [node])]
-    used = {name for node in nodes for name in node.input}
-    arrays |= {name: _read(tensor, source.parent) for name, tensor in weights.items() if name in used}
-    tensors = [numpy_helper.from_array(arrays.pop(name), name) for name in sorted(used & arrays.keys())]
-    opsets = {"com.microsoft": 1} | {opset.domain: opset.version for opset in model.opset_import}
-    result = helper.make_model(
-        helper.make_graph(nodes, graph.name, graph.input, graph.output, tensors),
-        opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
-        ir_version=model.ir_version,
-    )
-    onnx.save(result, out, save_as_external_data=True, location=f"{out.name}.data")
-    if (data := Path(f"{out}.data")).exists():
-        shutil.copymode(out, data)  # onnx lets only its owner read it
+    for nodes, values in zip(layers.values(), seen, strict=True):
+        _replace(model.graph, nodes, values)
+    model.opset_imports.setdefault("com.microsoft", 1)
+    ir.save(RemoveUnusedNodesPass()(model).model, out, external_data=f"{out.name}.data")
     return outputs
 
 
+def _is_linear(node: Any) -> bool:
+    weights = node.inputs[1].const_value if node.op_type == "MatMul" else None
+    return weights is not None and len(weights.shape) == 2 and weights.shape[0] % BLOCK == 0
+
+
 def _observe(
-    model: onnx.ModelProto, path: Path, example: Mapping[str, Any], names: list[str]
-) -> tuple[list[Any], dict[str, Floats]]:
-    """The graph's outputs, and the values inside it that have these `names`."""
-    count = len(model.graph.output)
-    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
-    path.write_bytes(model.SerializeToString())
-    del model.graph.output[count:]
+    model: ir.Model, path: Path, example: Mapping[str, Any], inner: list[ir.Value]
+) -> tuple[list[Any], list[Floats]]:
+    """The graph's outputs for the example, and those of its `inner` values."""
+    count = len(model.graph.outputs)
+    model.graph.outputs.extend(inner)
+    ir.save(model, path)
+    for _ in inner:
+        model.graph.outputs.pop()
     options = onnxruntime().SessionOptions()
     options.add_session_config_entry("session.disable_prepacking", "1")  # which would copy every weight
     values = onnxruntime().InferenceSession(str(path), options, ["CPUExecutionProvider"]).run(None, example)
-    return values[:count], dict(zip(names, values[count:], strict=True))
+    return values[:count], values[count:]
 
 
-def _read(tensor: onnx.TensorProto, folder: Path) -> NDArray[Any]:
-    copy = onnx.TensorProto()  # reading fills it, and the graph must not come to hold every weight
-    copy.CopyFrom(tensor)
-    return numpy_helper.to_array(copy, str(folder))
+def _replace(graph: ir.Graph, nodes: list[Any], example: Floats) -> None:
+    """The `nodes` share one input, which is rounded once."""
+    x, tape = nodes[0].inputs[0], ir.tape.Tape()
+
+    def op(kind: str, *inputs: Any, domain: str = "") -> ir.Value:
+        values = [given if isinstance(given, ir.Value) else constant(given) for given in inputs]
+        result = tape.op(kind, values, domain=domain)
+        result.name = f"{x.name}/int8/{len(tape.nodes)}"
+        return result
+
+    def constant(array: Any) -> ir.Value:
+        name = f"{x.name}/int8/constant{len(tape.initializers)}"
+        graph.register_initializer(value := tape.initializer(ir.tensor(np.asarray(array)), name))
+        return value
+
+    matrices = [node.inputs[1].const_value.numpy() for node in nodes]
+    smoothing = _smoothing(example, matrices)
+    blocks = op("Reshape", op("Mul", x, smoothing), [-1, BLOCK])
+    mixed = op("Reshape", op("MatMul", blocks, ROTATION), op("Shape", x))
+    largest = op("ReduceMax", op("Abs", mixed), [-1])
+    rounded = op("QuantizeLinear", op("Div", mixed, largest), STEP, ZERO)  # a row of zeros is 0 again below
+    for node, matrix in zip(nodes, matrices, strict=True):
+        weights, scales = _round_columns(matrix, smoothing)
+        product = op("MatMulIntegerToFloat", rounded, weights, STEP, scales, ZERO, domain="com.microsoft")
+        node.op_type = "Mul"
+        for index, factor in enumerate((product, largest)):
+            node.replace_input_with(index, factor)
+    graph.insert_before(nodes[0], tape.nodes)
 
 
 def _smoothing(x: Floats, matrices: list[Floats]) -> Floats:
@@ -112,29 +113,3 @@ def _round_columns(matrix: Floats, smoothing: Floats) -> tuple[NDArray[np.int8],
     scales = largest / LEVELS + np.float32(1e-20)
     mixed /= scales
     return np.rint(mixed, out=mixed).astype(np.int8), scales
-
-
-def _round_rows(x: str) -> list[onnx.NodeProto]:
-    return [
-        _node("Mul", [x, f"{x}/smoothing"], f"{x}/smooth"),
-        _node("Reshape", [f"{x}/smooth", "int8/blocks"], f"{x}/blocks"),
-        _node("MatMul", [f"{x}/blocks", "int8/rotation"], f"{x}/rotated"),
-        _node("Shape", [x], f"{x}/shape"),
-        _node("Reshape", [f"{x}/rotated", f"{x}/shape"], f"{x}/mixed"),
-        _node("Abs", [f"{x}/mixed"], f"{x}/sizes"),
-        _node("ReduceMax", [f"{x}/sizes", "int8/last"], f"{x}/largest"),
-        _node("Div", [f"{x}/mixed", f"{x}/largest"], f"{x}/unit"),  # a row of zeros is multiplied by 0 again
-        _node("QuantizeLinear", [f"{x}/unit", "int8/step", "int8/zero"], f"{x}/rounded"),
-    ]
-
-
-def _product(x: str, y: str) -> list[onnx.NodeProto]:
-    factors = [f"{x}/rounded", f"{y}/weights", "int8/step", f"{y}/scales", "int8/zero"]
-    return [
-        _node("MatMulIntegerToFloat", factors, f"{y}/product", domain="com.microsoft"),
-        _node("Mul", [f"{y}/product", f"{x}/largest"], y),
-    ]
-
-
-def _node(kind: str, inputs: list[str], output: str, domain: str = "") -> onnx.NodeProto:
-    return helper.make_node(kind, inputs, [output], output, domain=domain)

@@ -34,15 +34,17 @@ def quiet_comms() -> set[str]:
     JupyterLab redraws its toolbars and fetches its icon at each change of state, which for a stream of audio
     takes most of a core. The "idle" after each message still goes out, as the editor waits for it.
     """
-    ids, kernel = set[str](), getattr(shell(), "kernel", None)
+    ids = set[str]()
+    kernel: Any = getattr(shell(), "kernel", None)
+    plain: Any = getattr(kernel, "_publish_status", None)  # ipykernel has no public way
 
     def publish(status: str, *more: Any, **named: Any) -> None:
-        asker = kernel.get_parent().get("content", {}).get("comm_id")  # type: ignore[union-attr]
+        asker = kernel.get_parent().get("content", {}).get("comm_id")
         if status != "busy" or asker not in ids:
             plain(status, *more, **named)
 
-    if plain := getattr(kernel, "_publish_status", None):  # ipykernel has no public way
-        kernel._publish_status = publish  # type: ignore[union-attr]
+    if plain:
+        kernel._publish_status = publish
     return ids
 
 

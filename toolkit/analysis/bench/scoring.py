@@ -69,7 +69,7 @@ def _answer_words(text: str, language: str) -> str:
     """Normalised clause by clause, as Whisper's normaliser would drop "(5)" and read "seven, one" as 71."""
     known = languages.language(language)
     text = re.sub(r"(?<![\w%°])[-−](?=[$€£]?\d)", " minus " if known.code == "en" else " minus", text)
-    text = re.sub(r"(?<=\d)[:.]00\b", "", re.sub(r"(?i)ninth", "nineth", text))  # as the normaliser spells it
+    text = re.sub(r"(?<=\d)[:.]00\b", "", text)
     clauses = re.split(r"[][()<>—]|[,;:!?]\s|(?<=\w\w)\.\s", text)
     words = (" " if known.spaced else "").join(quality.normalise(clause, language) for clause in clauses)
     return " ".join("one" if word == "1" else word for word in re.sub(r"[$€£¢%]", r" \g<0> ", words).split())

@@ -18,6 +18,7 @@ from unicode_rbnf import RbnfEngine
 from toolkit import events as ev
 from toolkit.analysis.bench.scoring import contains
 from toolkit.analysis.manifest import Clip
+from toolkit.analysis.quality import respell
 from toolkit.analysis.results import Row
 from toolkit.analysis.trace.replies import only
 from toolkit.errors import require
@@ -129,8 +130,7 @@ def _in_figures(text: str, language: str) -> str:
         return known.get(text) or re.sub(r"[\w-]+", lambda word: known.get(word[0], word[0]), text)
     from transformers.models.whisper.english_normalizer import EnglishNumberNormalizer
 
-    read = EnglishNumberNormalizer()
-    text = text.replace("ninth", "nineth")  # as it spells that
+    read, text = EnglishNumberNormalizer(), respell(text)
     words = "|".join(word for word in read.words if word.isalpha())
     run = rf"(?<![\w'@.-])(?:{words})(?:[ -](?:{words}))*(?![\w'@-])"
     return re.sub(run, lambda found: re.sub(r"\bone\b", "1", read(found[0].replace("-", " "))), text)

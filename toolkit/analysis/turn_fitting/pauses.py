@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import track
 
 from toolkit.analysis.endpointing import hear_silences
 from toolkit.analysis.experiments import RATE, synthesise, user_voice
@@ -26,11 +24,14 @@ MARGIN = 0.4  # seconds of a call that are heard on each side of a turn
 log = logging.getLogger(__name__)
 
 
-def find_pauses(clips: PathLike | Sequence[Clip], engine: Engine) -> pd.DataFrame:
+def find_pauses(
+    clips: PathLike | Sequence[Clip], engine: Engine, progress: Callable[[int, int], None] | None = None
+) -> pd.DataFrame:
     """A row for each pause within a turn, and for each turn's end, which has no `length`.
 
     `time` is in seconds into the clip. `audio` is the turn up to there, at `rate`. The `words`, the
     `verdict` and the cues are those of the last hearing, and `silence` has every hearing.
+    `progress` is told how many clips are done, and of how many.
     """
     listed = clips if isinstance(clips, list | tuple) else read_manifest(clips)  # type: ignore[arg-type]
     if engine.end_of_turn and not isinstance(engine.end_of_turn, DefaultJudge):  # its verdict becomes a cue
@@ -40,12 +41,13 @@ def find_pauses(clips: PathLike | Sequence[Clip], engine: Engine) -> pd.DataFram
         "finding pauses would send a request in each of them; use a local chat model, which only adds a cue",
     )
     rows: list[dict[str, Any]] = []
-    console = Console(stderr=True)
-    for clip in track(listed, "Hearing pauses", console=console, disable=not console.is_terminal):
+    for done, clip in enumerate(listed, 1):
         try:
             rows += _pauses(clip, engine) if clip.kind is None else []
         except InputError as error:
             log.warning("%s is left out: %s", clip.name, error)
+        if progress:
+            progress(done, len(listed))
     require(rows, "no speech was found in any recording")
     table = pd.DataFrame(rows)
     table.attrs["recogniser"] = engine.info.get("asr", "")
