@@ -174,3 +174,16 @@ def test_each_problem_gets_a_plain_message(visit, serve):
     send(page, "hello")
     expect(part(page, "message")).to_contain_text("server cannot be reached")
     expect(part(page, "typed")).to_have_value("hello")
+
+
+@pytest.mark.parametrize(
+    ("tab", "first", "form"), [("Talk", "start", "details.card"), ("Speak", "speak", "form.fields")]
+)
+def test_no_form_takes_values_that_the_loaded_models_would_overwrite(visit, serve, tab, first, form):
+    server = serve(loading=True, page=True)
+    page = visit(server.url)
+    page.get_by_role("tab", name=tab).click()
+    expect(part(page, first)).to_be_disabled()
+    assert page.locator(f"{form}:visible").count() == 0
+    server.service.open(parrot_engine())
+    expect(page.locator(f"{form}:visible")).to_have_count(1)

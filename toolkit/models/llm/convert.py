@@ -18,7 +18,7 @@ from onnx import TensorProto, helper, numpy_helper
 from transformers import AutoTokenizer
 
 from toolkit.models.hub import read_json
-from toolkit.models.llm.int8 import LAYOUT, Layout, feed
+from toolkit.models.llm.int8 import LAYOUT, CacheLayout, feed
 from toolkit.models.quantisation import quantise
 
 EXAMPLE = {  # an exchange for the quantiser to watch
@@ -38,7 +38,7 @@ def convert(checkpoint: Path, out: Path) -> None:
         exact.write_bytes(model.SerializeToString())
         decoder = read_json(exact.parent / "genai_config.json")["model"]["decoder"]
         inputs = [given.name for given in model.graph.input]
-        layout = Layout(inputs, decoder["num_key_value_heads"], decoder["head_size"])
+        layout = CacheLayout(inputs, decoder["num_key_value_heads"], decoder["head_size"])
         (out / LAYOUT).write_text(json.dumps(asdict(layout)))
         if not layout.others:
             quantise(exact, out / "model.onnx", _example(checkpoint, layout))
@@ -54,7 +54,7 @@ def _build(checkpoint: Path, out: Path) -> None:
     gc.collect()  # its copy of the weights
 
 
-def _example(checkpoint: Path, layout: Layout) -> dict[str, Any]:
+def _example(checkpoint: Path, layout: CacheLayout) -> dict[str, Any]:
     messages = [{"role": role, "content": text} for role, text in EXAMPLE.items()]
     tokenizer = AutoTokenizer.from_pretrained(checkpoint)
     ids: Any = tokenizer.apply_chat_template(messages, return_dict=False)

@@ -22,7 +22,7 @@ KEPT_LOGITS = 24  # positions: enough for the user's last word, the opening of a
 
 
 @dataclass(frozen=True)
-class Layout:
+class CacheLayout:
     """A graph's inputs, and the shape of its keys and values."""
 
     inputs: list[str]
@@ -52,7 +52,7 @@ class Int8Model:
             [name, revision(checkpoint), CONVERSION],
             lambda out: run_converter("toolkit.models.llm.convert", checkpoint, out),
         )
-        self.layout = Layout(**read_json(folder / LAYOUT))
+        self.layout = CacheLayout(**read_json(folder / LAYOUT))
         if others := self.layout.others:
             raise ModelError(f"its state ({min(others)}) is not a plain KV cache")
         self.graph = Graph(folder / "model.onnx")

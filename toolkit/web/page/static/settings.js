@@ -30,6 +30,7 @@ export class SettingsForm {
     this.#defaults = settings;
     this.#agreed = this.#held = { ...settings, ...current.settings };
     this.set(current.waiting);
+    form.closest("details").hidden = false;
     form.addEventListener("change", ({ target }) => {
       this.set({ [target.name]: read(target) });
       changed();
