@@ -32,6 +32,7 @@ def ongoing(words, seconds, **known):
         (ended("Yeah.", answers=True), "undecided"),
         (ended("Yeah.", answers=True, played=True), "interruption"),
         (ended("Leave it.", 0.55, confidence=0.05), "interruption"),
+        (ended("Leave it.", 0.416, confidence=0.05), "interruption"),  # 13 frames of the detector
         (ended("Can you get me to", 0.35, confidence=0.2), "interruption"),
         (ongoing("Leave", 0.5, confidence=0.2), "undecided"),
         (ongoing("Leave", 0.65, confidence=0.05), "interruption"),

@@ -14,7 +14,7 @@ Decision = Literal["undecided", "backchannel", "noise", "interruption"]
 # In seconds.
 OVER = 0.25  # a silence that ends a sound
 WHOLE_WORD = 0.4  # before this, the recogniser guesses at half a word
-CLAIMING = 0.42  # what the detector marks of half a second of speech
+CLAIMING = 0.41  # what the detector marks of half a second of speech
 DRAWN_OUT = 0.5  # from here, a word that claims the floor counts even if it is only guessed
 UNFINISHED = 0.62  # and from here any word does, though the sound goes on and may yet prove a backchannel
 LONGEST_BACKCHANNEL = 0.75  # unbroken
