@@ -1,6 +1,6 @@
 """Turns an ONNX graph's linear layers into int8 arithmetic, with a scale for each row and each column.
 
-That is twice as quick as a scale for each block, and as exact once outlying channels are tamed: they are
+That is quicker than a scale for each block, but precise only once outlying channels are tamed: they are
 scaled down (SmoothQuant, Xiao et al.) and mixed with their neighbours (QuaRot, Ashkboos et al.). A row's
 result depends on no other row, so it is the same however the input is split.
 """
