@@ -19,8 +19,8 @@ from rich.table import Column, Table
 
 from toolkit.analysis import tables
 from toolkit.analysis.figures import FIGURES
+from toolkit.analysis.progress import Progress
 from toolkit.analysis.results import Results, views
-from toolkit.analysis.sweep import Progress
 from toolkit.cli.outputs import check_outputs, gate_status
 from toolkit.errors import InputError
 from toolkit.io.output import PathLike, one_line, write_each

@@ -13,8 +13,8 @@ if TYPE_CHECKING:  # the command line reads `options` before it may load anythin
     from toolkit.analysis.conditions import Conditions
     from toolkit.analysis.gates import Gates
     from toolkit.analysis.manifest import Clip
+    from toolkit.analysis.progress import Progress
     from toolkit.analysis.results import Results
-    from toolkit.analysis.sweep import Progress
     from toolkit.engine import Engine
     from toolkit.generation.chat import Settings
     from toolkit.io.output import PathLike

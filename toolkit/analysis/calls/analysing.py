@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from toolkit.analysis.cluster import Cluster, map_on
 from toolkit.analysis.gates import Gates
 from toolkit.analysis.manifest import Clip
 from toolkit.analysis.manifest.folders import read_source
+from toolkit.analysis.progress import Progress
 from toolkit.analysis.results import Row
 from toolkit.analysis.setups import label, shown
 from toolkit.analysis.user_code import own_parts
@@ -37,7 +37,7 @@ def analyse_calls(
     by: str | None = None,
     corrected: PathLike | None = None,
     cluster: Cluster | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     gates: Gates | None = None,
 ) -> Calls:
     """The turns, overlaps and figures of recordings with the user on `channel` and the agent on the other.

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from toolkit.analysis import booking
 from toolkit.analysis.bench.options import BenchOptions
@@ -20,6 +20,7 @@ from toolkit.analysis.cluster import Cluster
 from toolkit.analysis.conditions import Conditions
 from toolkit.analysis.gates import Gates
 from toolkit.analysis.manifest import Clip, read_manifest
+from toolkit.analysis.progress import Progress
 from toolkit.analysis.results import Results, Row
 from toolkit.analysis.results_file import is_results, key, stored_scripts, with_earlier_turns
 from toolkit.analysis.setups import Setup, label, loads_models
@@ -38,9 +39,7 @@ from toolkit.models.options import DEFAULT_ENGINE, EngineOptions
 from toolkit.redaction import redact
 from toolkit.turn_taking import TurnTaking
 
-__all__ = ["BenchOptions", "Progress", "sweep"]
-
-Progress: TypeAlias = Callable[[int, int], None]  # plays done, of all
+__all__ = ["BenchOptions", "sweep"]
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ import pandas as pd
 from toolkit.analysis.endpointing import hear_silences
 from toolkit.analysis.experiments import RATE, synthesise, user_voice
 from toolkit.analysis.manifest import Clip, read_manifest
+from toolkit.analysis.progress import Progress
 from toolkit.engine import Engine
 from toolkit.errors import InputError, require
 from toolkit.events import Samples
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def find_pauses(
-    clips: PathLike | Sequence[Clip], engine: Engine, progress: Callable[[int, int], None] | None = None
+    clips: PathLike | Sequence[Clip], engine: Engine, progress: Progress | None = None
 ) -> pd.DataFrame:
     """A row for each pause within a turn, and for each turn's end, which has no `length`.
 
