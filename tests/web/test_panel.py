@@ -90,8 +90,8 @@ def test_a_mounted_page_works_behind_gradios_login_which_guards_its_sockets(visi
         TalkPanel(parrot_engine())
     app = gr.mount_gradio_app(FastAPI(), demo, "/lab/speech", auth=("ada", "sesame"), theme=_theme())
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
-        threading.Thread(target=server.run, args=([listener],), daemon=True).start()
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+        (serving := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
         try:
             page = visit(url := f"http://127.0.0.1:{listener.getsockname()[1]}/lab/speech/")
             page.get_by_label("username").fill("ada")
@@ -106,6 +106,7 @@ def test_a_mounted_page_works_behind_gradios_login_which_guards_its_sockets(visi
             assert http.get(f"{url}api/info").status_code == 404
         finally:
             server.should_exit = True
+            serving.join()  # before its socket is closed
 
 
 def test_an_option_that_only_our_own_server_obeys_is_refused():

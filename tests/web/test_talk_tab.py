@@ -147,7 +147,8 @@ def test_a_sound_lowers_the_reply_which_goes_on_unless_any_voice_is_to_stop_it(t
 
     page.get_by_text("Settings", exact=True).click()
     page.get_by_label("A sound over a reply").select_option(label="Stop at any voice")
-    upload(page, tmp_path / "sound.wav", tone(0.3, 0.6))
+    apart = silence(TurnTaking().pre_roll)  # or the turn may begin with the end of the backchannel
+    upload(page, tmp_path / "sound.wav", np.concatenate([apart, tone(0.3, 0.6)]))
     expect(page.locator(".unheard")).to_contain_text("word")
     expect(page.locator(".user").last).to_have_text("3")
 
