@@ -13,7 +13,7 @@ from toolkit.analysis.results import Results
 from toolkit.analysis.trace import Trace
 from toolkit.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.no_warnings
 OF_A_TRACE = [plots.timeline, plots.waterfall, plots.cache_growth, plots.playback_buffer]
 
 
