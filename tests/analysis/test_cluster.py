@@ -112,9 +112,11 @@ def test_cores_are_never_shared(tmp_path):
         sweep(write_clips(tmp_path, 1), {}, cluster=Cluster(workers=local_cores() + 1, threads=1), load=print)
 
 
-def test_workers_receive_the_users_modules(tmp_path, monkeypatch):
+def test_workers_receive_the_users_modules_and_keep_no_copy(tmp_path, monkeypatch):
     """The cluster is already running, and does not have this folder on its path."""
-    (tmp_path / "own_helper.py").write_text("FACTOR = 2")
+    (tmp_path / "own_helper.py").write_text(
+        f"from pathlib import Path\nPath({str(tmp_path / 'copy')!r}).write_text(__file__)\nFACTOR = 2"
+    )
     (tmp_path / "own_score.py").write_text(
         "def doubled(transcript):\n    from own_helper import FACTOR\n    return FACTOR * int(transcript)"
     )
@@ -124,6 +126,8 @@ def test_workers_receive_the_users_modules(tmp_path, monkeypatch):
         write_clips(tmp_path, 1), {}, cluster=cluster, load=lambda _: fake_engine(), options=options
     )
     assert results.rows[0].get("doubled") == 6, results.rows[0]
+    copy = Path((tmp_path / "copy").read_text())
+    assert copy.name == "own_helper.py" and not copy.parent.exists()
 
 
 @pytest.mark.parametrize(

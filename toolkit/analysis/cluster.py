@@ -9,7 +9,7 @@ import pickle
 import socket
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -93,8 +93,7 @@ def map_on(
         try:
             yield from pool.run(_count_workers(cluster, nodes))
         finally:
-            for worker in pool.workers:
-                ray.kill(worker)
+            pool.close()
 
 
 class _Worker:
@@ -110,6 +109,9 @@ class _Worker:
     def do(self, job: bytes) -> Any:
         return self._work(pickle.loads(job))
 
+    def remove_code(self) -> None:
+        self._folder.cleanup()
+
 
 class _Pool:
     def __init__(
@@ -118,7 +120,7 @@ class _Pool:
         self._ray, self._cluster, self._work, self._jobs, self._code = ray, cluster, work, jobs, code
         self._actor = ray.remote(num_cpus=cluster.threads, num_gpus=cluster.gpus)(_Worker)
         self._pack = import_module("ray.cloudpickle").dumps
-        self.workers: list[Any] = []
+        self._workers: list[Any] = []
         self._waiting: deque[tuple[Any, int]] = deque()  # each with the workers that it has outlived
         self._calls: dict[Any, tuple[Any, Any, int]] = {}  # a worker that is starting has no job
 
@@ -132,13 +134,25 @@ class _Pool:
             elif not any(job for _, job, _ in self._calls.values()):
                 log.info("Waiting for %d free cores on the cluster", self._cluster.threads)
 
+    def close(self) -> None:
+        for worker in list(self._workers):
+            self._dismiss(worker)
+
+    def _dismiss(self, worker: Any) -> None:
+        """Killing runs no finaliser, so a worker that is free to answer first removes the user's code."""
+        if not any(worker is busy for busy, _, _ in self._calls.values()):
+            with suppress(self._ray.exceptions.RayError):
+                self._ray.get(worker.remove_code.remote(), timeout=CONNECT_TIMEOUT)
+        self._ray.kill(worker)
+        self._workers.remove(worker)
+
     def _has_work(self) -> bool:
         if not self._waiting and (job := next(self._jobs, None)):
             self._waiting.append((job, 0))
         return bool(self._waiting)
 
     def _start(self, deaths: int) -> None:
-        self.workers.append(worker := self._actor.remote(self._code))
+        self._workers.append(worker := self._actor.remote(self._code))
         self._calls[worker.start.remote(self._pack(self._work), self._cluster.threads)] = worker, None, deaths
 
     def _finish(self, call: Any) -> Iterator[tuple[Any, Any]]:
@@ -151,14 +165,14 @@ class _Pool:
                 raise error.cause from None
             raise ModelError(f"a Ray worker failed: {first_line(error.cause)}") from error
         except errors.RayError as error:
-            self._ray.kill(worker)
+            self._dismiss(worker)
             yield from self._replace(job, deaths + 1, error)
             return
         if self._has_work():
             following, outlived = self._waiting.popleft()
             self._calls[worker.do.remote(self._pack(following))] = worker, following, outlived
         else:
-            self._ray.kill(worker)  # its cores are free for others
+            self._dismiss(worker)  # its cores are free for others
         if job:
             yield job, outcome
 
