@@ -35,7 +35,9 @@ class Drawl(WordVoice):
         self.codec.hop = round(self.codec.hop * times / speed)
 
 
-def test_the_manuals_page_rates_the_turn_on_the_screen_and_keeps_its_speed(visit, tmp_path, monkeypatch):
+def test_the_manuals_page_rates_the_turn_on_the_screen_and_keeps_its_speed(
+    visit, tmp_path, monkeypatch, recwarn
+):
     options = EngineOptions(voice=f"{__name__}:Drawl", warm=False)
     (example,) = (code for _, code in blocks(ROOT / "docs" / "demo.md") if "ratings.jsonl" in code)
     monkeypatch.chdir(tmp_path)
@@ -70,7 +72,7 @@ def test_the_manuals_page_rates_the_turn_on_the_screen_and_keeps_its_speed(visit
         speed.fill("")
         expect(part(page, "message")).to_have_text("Speed cannot be empty. The last good value holds.")
         part(page, "undo").click()
-        expect(page.locator(".user")).to_have_text("one")
+        expect(page.locator(".user")).to_have_text(["one"])
         assert len(sockets) == 1
         undone = rate()
         page.reload()
@@ -83,6 +85,7 @@ def test_the_manuals_page_rates_the_turn_on_the_screen_and_keeps_its_speed(visit
     times = [datetime.fromisoformat(row["time"]) for row in (undone, during, rows[-1])]
     assert started < times[0] < times[1] < times[2] < datetime.now(UTC)
     assert all(row["speed"] == 2 and row["latency_ms"] > 0 for row in rows)
+    assert not [warning for warning in recwarn if "output values" in str(warning.message)]
 
 
 def test_a_mounted_page_works_behind_gradios_login_which_guards_its_sockets(visit, http):

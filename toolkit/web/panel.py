@@ -86,7 +86,7 @@ class TalkPanel:
             if recording and event.left:
                 recording.ended.wait(HANDOVER)
             turn = recording.finished(event.turn) if recording else None
-            return callback(turn, *values) if turn else gr.skip()
+            return callback(turn, *values) if turn else _unchanged(outputs)
 
         self._html.turn(listener, inputs, outputs, trigger_mode="multiple", show_progress="hidden")
 
@@ -108,7 +108,7 @@ class TalkPanel:
             if turn := recording and recording.latest():
                 return callback(turn, *values)
             gr.Warning("There is no reply yet, or the server has lost it.")
-            return gr.skip()
+            return _unchanged(outputs)
 
         given = [self._key, *(inputs if isinstance(inputs, Sequence) else [inputs] if inputs else [])]
         script = f"async (...values) => [{PANEL}.key, ...values.slice(1, {len(given)})]"
@@ -138,6 +138,11 @@ class TalkPanel:
             return f".{self._routes.path}"
 
         return locate
+
+
+def _unchanged(outputs: Components) -> Any:
+    """Gradio warns of a `skip` from a listener that has no outputs."""
+    return gr.skip() if outputs else None
 
 
 def _read(name: str, component: gr.components.Component, text: str) -> Any:
