@@ -12,14 +12,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    """Garbage is exempt: Gradio drops open event loops, which warn in whichever test collects them."""
-    strict = pytest.mark.filterwarnings("error", "ignore::pytest.PytestUnraisableExceptionWarning")
-    for item in items:
-        if item.get_closest_marker("no_warnings"):
-            item.add_marker(strict)
-
-
 @pytest.fixture(autouse=True)
 def _plain_logger():
     """The command takes over the package's logger, which would hide later tests' records from `caplog`."""

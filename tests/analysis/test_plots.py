@@ -6,6 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from tests.analysis.marks import no_warnings
 from tests.analysis.scripted import HOSTILE, at, cache, eventful_turn, hands_free_turn, many_turns
 from toolkit import events as ev
 from toolkit.analysis import plots
@@ -13,7 +14,7 @@ from toolkit.analysis.results import Results
 from toolkit.analysis.trace import Trace
 from toolkit.errors import InputError
 
-pytestmark = pytest.mark.no_warnings
+pytestmark = no_warnings
 OF_A_TRACE = [plots.timeline, plots.waterfall, plots.cache_growth, plots.playback_buffer]
 
 

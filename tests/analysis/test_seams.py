@@ -4,11 +4,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.analysis.marks import no_warnings
 from tests.fakes import RATE
 from toolkit import Chunking, plots, stream_frames
 from toolkit.errors import InputError
 
-pytestmark = pytest.mark.no_warnings
+pytestmark = no_warnings
 FRAMES = np.sin(np.arange(6400) * np.pi / 40).reshape(40, -1) / 4  # of 10 ms, each two periods
 LOUD = FRAMES + 0.2 * (np.arange(40) >= 24)[:, None]
 # Each window is lifted by the mean of its first frame, so that the one from frame 24 clicks.
